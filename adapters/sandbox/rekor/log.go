@@ -1,0 +1,242 @@
+// Package rekor is a Rekor v1 for tests, benchmarks and the demo. It keeps real
+// Merkle trees, signs for real, counts its leaves, and can be made to misbehave.
+package rekor
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/transparency-dev/merkle/rfc6962"
+	"github.com/transparency-dev/merkle/testonly"
+)
+
+// Host is the name in the log's checkpoints and trusted root, wherever it listens.
+const Host = "rekor.sandbox.invalid"
+
+const firstTreeID = 1_000_000_007
+
+// Log is a Rekor v1 server. It is safe for concurrent use.
+type Log struct {
+	routes http.Handler
+	signer *Signer
+	id     [sha256.Size]byte
+
+	mu      sync.Mutex
+	shards  []*shard // the last is active
+	queued  []*leaf  // accepted while stalled
+	stalled bool
+	skew    time.Duration
+	search  map[string][]*leaf
+	leaves  map[string]int // by envelope hash
+}
+
+type shard struct {
+	id     int64
+	offset uint64 // the length of all earlier shards
+	leaves []*leaf
+	byUUID map[string]*leaf
+	tree   *testonly.Tree
+}
+
+type leaf struct {
+	canonical
+	uuid      string
+	sequenced chan struct{} // closed once the fields below are set
+	shard     *shard
+	position  uint64
+	time      int64
+}
+
+// Entry says where a leaf is.
+type Entry struct {
+	UUID  string // 64 hex digits
+	ID    string // the tree ID, then the UUID
+	Index int64  // across shards
+}
+
+// New returns an empty log with a key of its own.
+func New() *Log {
+	l := &Log{signer: NewSigner(), search: map[string][]*leaf{}, leaves: map[string]int{}}
+	l.id = sha256.Sum256(l.signer.der)
+	l.shards = []*shard{newShard(firstTreeID, 0)}
+	l.routes = l.newRoutes()
+	return l
+}
+
+func newShard(id int64, offset uint64) *shard {
+	return &shard{id: id, offset: offset, byUUID: map[string]*leaf{}, tree: testonly.New(rfc6962.DefaultHasher)}
+}
+
+// TrustedRoot returns a Sigstore trusted root that lists this log.
+func (l *Log) TrustedRoot() []byte {
+	return must(json.MarshalIndent(object{
+		"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1",
+		"tlogs": []object{{
+			"baseUrl":       "https://" + Host,
+			"hashAlgorithm": "SHA2_256",
+			"logId":         object{"keyId": l.id[:]},
+			"publicKey": object{
+				"rawBytes": l.signer.der, "keyDetails": "PKIX_ECDSA_P256_SHA_256", "validFor": object{"start": "2020-01-01T00:00:00Z"},
+			},
+		}},
+	}, "", "  "))
+}
+
+// Add logs an envelope as a client does that waits for its answer.
+func (l *Log) Add(envelope, verifier []byte) (Entry, error) { return l.add(envelope, verifier, true) }
+
+// AddUnindexed logs an envelope as a client does that hangs up early: search never finds it.
+func (l *Log) AddUnindexed(envelope, verifier []byte) (Entry, error) {
+	return l.add(envelope, verifier, false)
+}
+
+func (l *Log) add(envelope, verifier []byte, indexed bool) (Entry, error) {
+	content, err := canonicalize(Proposal(envelope, verifier))
+	if err != nil {
+		return Entry{}, err
+	}
+	added, isNew := l.queue(content)
+	<-added.sequenced
+	if isNew && indexed {
+		l.index(added)
+	}
+	return added.entry(), nil
+}
+
+// queue de-duplicates within the active shard only.
+func (l *Log) queue(content canonical) (queued *leaf, isNew bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	queued = newLeaf(content)
+	if known := l.active().byUUID[queued.uuid]; known != nil {
+		return known, false
+	}
+	if at := slices.IndexFunc(l.queued, func(other *leaf) bool { return other.uuid == queued.uuid }); at >= 0 {
+		return l.queued[at], false
+	}
+	l.queued = append(l.queued, queued)
+	l.sequence()
+	return queued, true
+}
+
+func newLeaf(content canonical) *leaf {
+	return &leaf{canonical: content, uuid: hex.EncodeToString(rfc6962.DefaultHasher.HashLeaf(content.body)), sequenced: make(chan struct{})}
+}
+
+func (l *Log) sequence() {
+	if l.stalled {
+		return
+	}
+	for _, next := range l.queued {
+		next.time = time.Now().Add(l.skew).Unix()
+		l.active().append(next)
+		l.leaves[next.envelope]++
+		close(next.sequenced)
+	}
+	l.queued = nil
+}
+
+func (s *shard) append(next *leaf) {
+	next.shard, next.position = s, uint64(len(s.leaves))
+	s.leaves = append(s.leaves, next)
+	s.byUUID[next.uuid] = next
+	s.tree.AppendData(next.body)
+}
+
+func (l *Log) index(added *leaf) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, key := range added.keys {
+		l.search[key] = append(l.search[key], added)
+	}
+}
+
+func (l *Log) active() *shard { return l.shards[len(l.shards)-1] }
+
+func (f *leaf) entry() Entry {
+	return Entry{UUID: f.uuid, ID: entryID(f.shard.id, f.uuid), Index: int64(f.shard.offset + f.position)}
+}
+
+func entryID(tree int64, uuid string) string { return fmt.Sprintf("%016x%s", tree, uuid) }
+
+// Leaves counts the leaves that were ever made for exactly these envelope bytes.
+func (l *Log) Leaves(envelope []byte) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.leaves[hexHash(envelope)]
+}
+
+// Size counts the leaves of all shards.
+func (l *Log) Size() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return int(l.active().offset) + len(l.active().leaves)
+}
+
+// Rotate freezes the active shard and opens a new one.
+func (l *Log) Rotate() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last := l.active()
+	l.shards = append(l.shards, newShard(last.id+1, last.offset+last.tree.Size()))
+}
+
+// Stall stops or restarts sequencing. While it is stopped, an entry is accepted but stays invisible.
+func (l *Log) Stall(stalled bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stalled = stalled
+	l.sequence()
+}
+
+// Skew sets the log's clock off by that much, for the entries that follow.
+func (l *Log) Skew(offset time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.skew = offset
+}
+
+// Tamper replaces the active shard's leaf at that position, and signs the forked tree from then on.
+func (l *Log) Tamper(position int) {
+	l.rewrite(func(leaves []*leaf) []*leaf {
+		leaves[position] = newLeaf(canonical{body: fmt.Appendf(nil, `{"replaces":%q}`, leaves[position].uuid)})
+		return leaves
+	})
+}
+
+// Truncate rolls the active shard back to that size.
+func (l *Log) Truncate(size int) { l.rewrite(func(leaves []*leaf) []*leaf { return leaves[:size] }) }
+
+func (l *Log) rewrite(change func([]*leaf) []*leaf) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.active()
+	forked := newShard(old.id, old.offset)
+	for _, kept := range change(slices.Clone(old.leaves)) {
+		copied := *kept
+		forked.append(&copied)
+	}
+	l.shards[len(l.shards)-1] = forked
+}
+
+// head is a shard's state at one moment, so that it can be signed outside the lock.
+type head struct {
+	tree int64
+	size uint64
+	root []byte
+}
+
+func (s *shard) head() head { return head{s.id, s.tree.Size(), s.tree.Hash()} }
+
+func (l *Log) checkpoint(h head) string {
+	note := fmt.Sprintf("%s - %d\n%d\n%s\n", Host, h.tree, h.size, base64.StdEncoding.EncodeToString(h.root))
+	signature := slices.Concat(l.id[:4], l.signer.sign([]byte(note)))
+	return fmt.Sprintf("%s\n\u2014 %s %s\n", note, Host, base64.StdEncoding.EncodeToString(signature))
+}
