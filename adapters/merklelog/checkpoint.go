@@ -1,0 +1,59 @@
+package merklelog
+
+import (
+	"bytes"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/transparency-dev/formats/log"
+	"github.com/transparency-dev/merkle/proof"
+
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
+)
+
+// Checkpoint is a tree head whose signature has been checked.
+type Checkpoint struct {
+	log.Checkpoint
+	KeyHint uint32
+	Note    []byte // as it was signed
+}
+
+// Tree names the tree. It includes the key, since unrelated logs may share an origin.
+func (c *Checkpoint) Tree() string {
+	return fmt.Sprintf("%s (key %08x)", text.Line(c.Origin), c.KeyHint)
+}
+
+// Head returns the checkpoint as core compares it with others.
+func (c *Checkpoint) Head() job.Head {
+	return job.Head{Tree: c.Tree(), Size: c.Size, Root: hex.EncodeToString(c.Hash)}
+}
+
+// Extends reports whether path proves that the tree is an earlier one with only appends since.
+func (c *Checkpoint) Extends(earlier *Checkpoint, path [][]byte) bool {
+	return proof.VerifyConsistency(hasher, earlier.Size, c.Size, path, earlier.Hash, c.Hash) == nil
+}
+
+// Proof places a leaf under a root.
+type Proof struct {
+	Index, Size uint64
+	Leaf, Root  []byte
+	Path        [][]byte
+}
+
+// Holds reports whether the path leads from the leaf to the root.
+func (p *Proof) Holds() bool {
+	return proof.VerifyInclusion(hasher, p.Index, p.Size, p.Leaf, p.Path, p.Root) == nil
+}
+
+// Under reports whether the proof is for the tree that the checkpoint states.
+func (p *Proof) Under(c *Checkpoint) bool { return p.Size == c.Size && bytes.Equal(p.Root, c.Hash) }
+
+// Display returns the proof as an operator sees it.
+func (p *Proof) Display() *job.Inclusion {
+	path := make([]string, len(p.Path))
+	for i, hash := range p.Path {
+		path[i] = hex.EncodeToString(hash)
+	}
+	return &job.Inclusion{Index: p.Index, Size: p.Size, Leaf: hex.EncodeToString(p.Leaf), Path: path, Root: hex.EncodeToString(p.Root)}
+}
