@@ -1,0 +1,138 @@
+// Package proof finds out what became of a transaction, by naming the one that
+// spent its slot: a chain includes at most one transaction for a signer and nonce.
+package proof
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ethereum/go-ethereum/accounts/abi"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/indoubt/indoubt/core/job"
+)
+
+// Kind is the kind of target that this package proves things about.
+const Kind = "evm"
+
+// Operation says which proofs of no effect apply to a job.
+type Operation string
+
+// The operations.
+const (
+	Unmarked Operation = ""       // handled as an update
+	Create   Operation = "create" // its effect can be shown not to exist
+	Update   Operation = "update" // absence proves nothing about it
+)
+
+// Query is a question about one job's slot. Any part may be absent; the verdict then says what it lacks.
+type Query struct {
+	ChainID   uint64    `json:"chain_id,omitempty"` // zero accepts the target's
+	Operation Operation `json:"operation,omitempty"`
+
+	Signer *common.Address `json:"signer,omitempty"`
+	Nonce  *uint64         `json:"nonce,omitempty"`
+	// Hashes are the job's transactions in that slot, and Cancels the no-ops that race them.
+	Hashes  []common.Hash `json:"hashes,omitempty"`
+	Cancels []common.Hash `json:"cancels,omitempty"`
+	// Earlier are hashes from slots that the job has left. One that landed counts; one that is absent does not.
+	Earlier []common.Hash `json:"earlier,omitempty"`
+	// Unrecorded says that the job may have transactions besides these, so that no proof of no effect is whole.
+	Unrecorded bool `json:"unrecorded,omitempty"`
+
+	// Anchor is the final block before the slot's first signature. Without it, a search starts shortly before Since.
+	Anchor *BlockRef `json:"anchor,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+
+	// Call is the CallDigest of the job's transaction, by which a copy sent from elsewhere is recognised.
+	Call *common.Hash `json:"call,omitempty"`
+	// Events, if there are any, are alternatives: a transaction has landed only if it logged one.
+	Events []Event `json:"events,omitempty"`
+	// Unrecognizable, if set, says in a sentence why no transaction can be recognised as the job's effect.
+	Unrecognizable string `json:"unrecognizable,omitempty"`
+	// Effect shows whether a create's effect exists. Without it, a slot spent by another transaction settles nothing.
+	Effect *EffectCheck `json:"effect,omitempty"`
+}
+
+// BlockRef names a block by the hash that the node gave it.
+type BlockRef struct {
+	Number uint64      `json:"number"`
+	Hash   common.Hash `json:"hash"`
+}
+
+// Event describes a log.
+type Event struct {
+	Name    string              `json:"name,omitempty"` // for display
+	Emitter common.Address      `json:"address"`
+	Topics  []*common.Hash      `json:"topics,omitempty"` // the leading topics; nil matches any
+	Words   map[int]common.Hash `json:"words,omitempty"`  // 32-byte words of the data, from 0
+}
+
+func (e *Event) matches(l Log) bool {
+	if l.Address != e.Emitter || len(l.Topics) < len(e.Topics) {
+		return false
+	}
+	for i, topic := range e.Topics {
+		if topic != nil && *topic != l.Topics[i] {
+			return false
+		}
+	}
+	for i, word := range e.Words {
+		if i < 0 || i >= len(l.Data)/32 || common.Hash(l.Data[i*32:]) != word {
+			return false
+		}
+	}
+	return true
+}
+
+// EffectCheck is an eth_call. A result with any byte that is not zero means that the effect
+// exists. Only what is listed here means that it is absent; anything else means nothing.
+type EffectCheck struct {
+	To   common.Address `json:"to"`
+	Data hexutil.Bytes  `json:"data"`
+
+	AbsentIfZero  bool            `json:"absent_if_zero,omitempty"` // a result of one or more words, all zero
+	AbsentReverts []hexutil.Bytes `json:"absent_reverts,omitempty"` // prefixes of revert data, such as an error's selector
+	AbsentReasons []string        `json:"absent_reasons,omitempty"` // whole Error(string) reasons, in any letter case
+}
+
+// presence is what is known of a create's effect.
+type presence int
+
+const (
+	unread presence = iota
+	exists
+	absent
+)
+
+func (c *EffectCheck) read(answer *EffectAnswer) presence {
+	if c == nil || answer == nil {
+		return unread
+	}
+	reason, err := abi.UnpackRevert(answer.Revert)
+	switch {
+	case slices.ContainsFunc(answer.Result, func(b byte) bool { return b != 0 }):
+		return exists
+	case c.AbsentIfZero && len(answer.Result) >= 32,
+		slices.ContainsFunc(c.AbsentReverts, func(p hexutil.Bytes) bool { return len(p) > 0 && bytes.HasPrefix(answer.Revert, p) }),
+		err == nil && slices.ContainsFunc(c.AbsentReasons, func(r string) bool { return strings.EqualFold(r, reason) }):
+		return absent
+	}
+	return unread
+}
+
+// A subject with this param has a Query as its payload. Any other is a native job.
+const paramForm, formQuery = "form", "query"
+
+// Subject wraps the query for a queue that knows the chain only through a target's name.
+func (q *Query) Subject(target string) job.Subject {
+	payload, err := json.Marshal(q)
+	if err != nil {
+		payload = nil // only a time beyond the year 9999; the prover then reports an unreadable job
+	}
+	return job.Subject{Kind: Kind, Target: target, Payload: payload, Params: map[string]string{paramForm: formQuery}}
+}

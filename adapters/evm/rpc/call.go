@@ -1,0 +1,116 @@
+// Package rpc speaks JSON-RPC to the endpoints of one chain, in batches. It keeps apart
+// the three things that clients tend to confuse: an answer, a rejection, and no answer.
+package rpc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
+)
+
+// Call is one request and, after it was made, its result or its error.
+type Call struct {
+	Method string
+	Params []any
+	Result json.RawMessage
+	// Err is an *Error if the node said no. Anything else means that it said nothing.
+	Err error
+}
+
+var errNotAsked = errors.New("not asked")
+
+// NewCall returns a call that has not been made.
+func NewCall(method string, params ...any) *Call {
+	return &Call{Method: method, Params: append([]any{}, params...), Err: errNotAsked}
+}
+
+// Maybe decodes a call's result. It is nil, with no error, only if the node answered null.
+func Maybe[T any](c *Call) (*T, error) {
+	if c.Err != nil {
+		return nil, c.Err
+	}
+	var value *T
+	if err := json.Unmarshal(c.Result, &value); err != nil {
+		return nil, problem.Unreachable("the answer to %s is malformed: %s", c.Method, text.Error(err))
+	}
+	return value, nil
+}
+
+// Value decodes the result of a call for which null is no answer.
+func Value[T any](c *Call) (T, error) {
+	value, err := Maybe[T](c)
+	if value != nil {
+		return *value, nil
+	}
+	if err == nil {
+		err = problem.Unreachable("the answer to %s is null", c.Method)
+	}
+	var none T
+	return none, err
+}
+
+// Error is a node's rejection of one call. Its message has been through text.Safe.
+type Error struct {
+	Code    int             `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Rejection returns the node's rejection in err, or nil.
+func Rejection(err error) *Error {
+	rejection, _ := errors.AsType[*Error](err)
+	return rejection
+}
+
+// Says reports whether the message holds any of the lower-case phrases.
+func (e *Error) Says(phrases ...string) bool {
+	if e == nil {
+		return false
+	}
+	message := strings.ToLower(e.Message)
+	for _, phrase := range phrases {
+		if strings.Contains(message, phrase) {
+			return true
+		}
+	}
+	return false
+}
+
+var hexData = regexp.MustCompile(`0x(?:[0-9a-fA-F]{2})+`)
+
+// RevertData returns what a contract reverted with, or nil. Clients put it in
+// the error's data as hex: bare, after a word, or inside an object.
+func (e *Error) RevertData() []byte {
+	if e == nil || e.Code != 3 && !e.Says("revert") && !bytes.Contains(bytes.ToLower(e.Data), []byte("revert")) {
+		return nil
+	}
+	data, _ := hexutil.Decode(string(hexData.Find(e.Data)))
+	return data
+}
+
+// throttled goes by the words too, since -32005 is also Besu's code for a gas or batch limit.
+func (e *Error) throttled() bool {
+	if e == nil || e.Says("revert") {
+		return false
+	}
+	return e.Code == 429 || e.Says("rate limit", "too many requests", "request limit") ||
+		e.Code == -32005 && !e.Says("gas", "batch", "nonce")
+}
+
+func (e *Error) batchTooLarge() bool {
+	return e.Says("batch", "response too large") && !e.Says("revert")
+}
+
+// A node may echo a request, and a request may hold a signed transaction.
+var longHex = regexp.MustCompile(`[0-9a-fA-F]{130,}`)
+
+func safe(message string) string { return text.Safe(longHex.ReplaceAllString(message, "[bytes]")) }
