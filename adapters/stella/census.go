@@ -1,0 +1,108 @@
+package stella
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/indoubt/indoubt/core/job"
+)
+
+// A census is one part of the table, counted by group. Taking it reads each of the part's rows.
+type census struct {
+	groups []job.Group
+	rows   int
+	// worked is the latest change among the rows that only Stella's worker writes.
+	worked time.Time
+	basis  basis
+	at     time.Time
+	cost   time.Duration
+}
+
+// basis is what could be seen cheaply when a census began. A change in it puts the census out of date.
+type basis struct {
+	stamp  stamp
+	marks  *markSet
+	writes int64 // our own
+}
+
+// takeCensus has SQL count the rows that are alike in every way that decides
+// their group, and finds the group by building one job like them.
+func (q *Queue) takeCensus(ctx context.Context, where string, b basis) (*census, error) {
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	s := &statement{q: q}
+	classSQL := "CASE WHEN status = 'submitted' THEN -1"
+	for i, class := range b.marks.classes {
+		if class.example.Regroups() {
+			classSQL += fmt.Sprintf(" WHEN id = ANY(%s) THEN %d", s.arg(class.ids, "uuid[]"), i)
+		}
+	}
+	sql := fmt.Sprintf(`
+		SELECT status, %s, backend, %s ELSE -1 END, CASE WHEN status IN ('pending', 'submitted') THEN '' ELSE %s END,
+		       count(*), sum(attempt_count), min(created_at), max(updated_at)
+		FROM %s WHERE %s GROUP BY 1, 2, 3, 4, 5`, q.overdueSQL(), classSQL, errorSQL, table, where)
+
+	var (
+		c            = &census{basis: b, at: time.Now()}
+		places       = map[job.GroupKey]int{}
+		r            row
+		class, count int
+		latest       pgtype.Timestamptz
+	)
+	fields := []any{&r.status, &r.overdue, &r.backend, &class, &r.lastError, &count, &r.attempts, &r.created, &latest}
+	err := s.each(ctx, sql, fields, func() {
+		j := q.job(&r)
+		if class >= 0 {
+			b.marks.classes[class].example.Merge(&j)
+		}
+		c.add(places, &j, count)
+		if r.status == statusRetrying || r.status == statusSubmitting || r.status == statusDeadLetter {
+			c.worked = later(c.worked, moment(latest))
+		}
+	})
+	slices.SortFunc(c.groups, func(a, b job.Group) int { return cmp.Compare(b.Count, a.Count) })
+	c.cost = time.Since(c.at)
+	return c, err
+}
+
+// add counts rows like j, which holds their summed attempts and their earliest creation.
+func (c *census) add(places map[job.GroupKey]int, j *job.Job, count int) {
+	key := j.GroupKey()
+	at, seen := places[key]
+	if !seen {
+		at, places[key] = len(c.groups), len(c.groups)
+		c.groups = append(c.groups, job.Group{GroupKey: key, Blocker: j.Blocker, Example: j.Error})
+	}
+	group := &c.groups[at]
+	group.Count += count
+	group.Attempts += j.Attempts
+	if !j.Created.IsZero() && (group.Oldest.IsZero() || j.Created.Before(group.Oldest)) {
+		group.Oldest = j.Created
+	}
+	c.rows += count
+}
+
+// aged returns the groups of a census that is out of date, made to add up to the present
+// number of rows. Which groups gained or lost is a guess, so then all are estimates.
+func (c *census) aged(rows int) []job.Group {
+	groups, surplus := slices.Clone(c.groups), rows-c.rows
+	for i := range groups {
+		change := max(surplus, -groups[i].Count)
+		groups[i].Count += change
+		groups[i].CountedAt, groups[i].Estimate = c.at, rows != c.rows
+		surplus -= change
+	}
+	return slices.DeleteFunc(groups, func(g job.Group) bool { return g.Count == 0 })
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
