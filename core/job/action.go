@@ -87,6 +87,7 @@ const (
 	Applied    Result = "applied"
 	Refused    Result = "refused"
 	Changed    Result = "changed"    // the job changed after the preview, and was left alone
+	Skipped    Result = "skipped"    // it proved to have landed, so there was no need
 	Unresolved Result = "unresolved" // a readback found no proof
 )
 

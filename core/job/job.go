@@ -52,6 +52,10 @@ type Job struct {
 	Error       string    `json:"error,omitempty"`
 	Blocker     *Blocker  `json:"blocker"`
 	Fields      Fields    `json:"fields,omitempty"`
+	// InDoubt is set on a job in our store that has an attempt unaccounted for, whatever its state.
+	InDoubt bool `json:"in_doubt,omitempty"`
+	// Kept is set on a job that was cleared out of its attached queue, and lives on in our store.
+	Kept bool `json:"kept,omitempty"`
 	// Verdict is our own latest one, in brief. Without it, "done" is only the source's claim.
 	Verdict *Verdict `json:"verdict,omitempty"`
 

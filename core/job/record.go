@@ -39,7 +39,8 @@ type Record struct {
 	Blocker *Blocker
 	Verdict *Verdict
 	Fields  Fields
-	// Request is a bump or cancel that an operator confirmed and the holder of the key has yet to sign.
+	// Request is what an operator confirmed and the engine has yet to do: sign a
+	// bump or a cancel, or (Requeue) send once more a job that is in doubt.
 	Request Action
 }
 
@@ -63,6 +64,8 @@ type Attempt struct {
 	At    time.Time `json:"at"`
 	Fate  Fate      `json:"fate,omitempty"`
 	Error string    `json:"error,omitempty"`
+	// By lets a worker recognise its own write-ahead, after a commit whose result it never learned.
+	By string `json:"by,omitempty"`
 	// Claims locate the attempt: the tree size before it, or a transaction's hash and slot.
 	Claims map[string]string `json:"claims,omitempty"`
 }
@@ -100,6 +103,9 @@ func (r *Record) Ref() Ref { return Ref{r.Queue, r.ID} }
 
 // InDoubt reports whether any attempt is unaccounted for.
 func (r *Record) InDoubt() bool {
+	if r.Queue != NativeQueue {
+		return !r.Due.IsZero() // its attempts were not ours; it is in doubt for as long as it is watched
+	}
 	return slices.ContainsFunc(r.Subject.Attempts, func(a Attempt) bool { return a.Fate.InDoubt() })
 }
 
@@ -127,6 +133,7 @@ func (r *Record) Row() Job {
 		Target: r.Subject.Target, Tenant: r.Tenant, Key: r.Subject.Key, Label: r.Label,
 		Attempts: r.Tries, MaxAttempts: r.MaxAttempts, Created: r.Created, Updated: r.Updated, Due: r.Due,
 		Error: r.Error, Blocker: r.Blocker, Fields: fields, Verdict: r.Verdict,
+		InDoubt: r.InDoubt(), Kept: r.Queue != NativeQueue,
 	}
 }
 

@@ -44,8 +44,8 @@ func (r *Record) Move(to State, why *Blocker, due, now time.Time) {
 }
 
 // WriteAhead records an attempt that is about to leave. It must be durable before the send.
-func (r *Record) WriteAhead(claims map[string]string, lease time.Duration, now time.Time) {
-	r.Subject.Attempts = append(slices.Clip(r.Subject.Attempts), Attempt{At: now, Claims: claims})
+func (r *Record) WriteAhead(by string, claims map[string]string, lease time.Duration, now time.Time) {
+	r.Subject.Attempts = append(slices.Clip(r.Subject.Attempts), Attempt{At: now, By: by, Claims: claims})
 	r.Tries++
 	r.Checks = 0
 	r.Move(Sending, nil, now.Add(lease), now)
@@ -60,6 +60,7 @@ func (r *Record) Answer(reply Reply, retry Retry, now time.Time) {
 	latest.Fate, latest.Error = reply.Fate, r.Error
 	switch {
 	case reply.Fate.InDoubt():
+		r.Request = "" // the one further send that it allowed has happened
 		r.Move(Held, Blockers.New(CodeOutcomeUnknown), time.Time{}, now)
 	case reply.Permanent:
 		r.Move(Dead, Blockers.New(CodeNotAutoRetryable), time.Time{}, now)
@@ -81,6 +82,9 @@ func (r *Record) BackOff(retry Retry, atLeast time.Duration, now time.Time) {
 func (r *Record) Hold(why Code, now time.Time) {
 	if !r.InDoubt() {
 		r.Subject.Attempts = append(slices.Clip(r.Subject.Attempts), Attempt{At: now, Error: "not on record"})
+	}
+	if r.Request == Requeue {
+		r.Request = ""
 	}
 	r.Move(Held, Blockers.New(why), now, now)
 }
@@ -117,6 +121,9 @@ func (r *Record) Account() {
 
 // Requeue gives the job a fresh budget, due now. Attempts in doubt stay in doubt.
 func (r *Record) Requeue(now time.Time) {
+	if r.State == Held {
+		r.Request = Requeue
+	}
 	r.Tries, r.Checks = 0, 0
 	r.Move(Queued, nil, now, now)
 }

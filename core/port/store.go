@@ -47,8 +47,9 @@ type Records interface {
 	Commit(ctx context.Context, b Batch) (stale []job.Ref, err error)
 }
 
-// Due selects records, of any queue, whose Due is set and has come.
+// Due selects native records whose Due is set and has come.
 type Due struct {
+	Kept   bool   // select those kept from attached queues instead
 	Target string // empty means any
 	States []job.State
 	Limit  int
