@@ -19,15 +19,16 @@ func (c Conclusion) Decisive() bool { return c == Landed || c == NoEffect }
 
 // Outcomes of a check that several provers report. Each may add its own.
 const (
-	OutcomeVerified     = "verified"
-	OutcomeNotFound     = "not-found"
-	OutcomeUnreachable  = "unreachable"
-	OutcomeNotChecked   = "not-checked"
-	OutcomeBadSignature = "bad-signature"
-	OutcomeBadInclusion = "bad-inclusion"
-	OutcomeMismatch     = "mismatch" // sound proof of something else, or a malformed answer
-	OutcomeInconsistent = "inconsistent"
-	OutcomeTimeSkew     = "time-skew"
+	OutcomeVerified       = "verified"
+	OutcomeNotFound       = "not-found"
+	OutcomeUnreachable    = "unreachable"
+	OutcomeRPCUnavailable = "rpc-unavailable" // a chain's word for unreachable
+	OutcomeNotChecked     = "not-checked"
+	OutcomeBadSignature   = "bad-signature"
+	OutcomeBadInclusion   = "bad-inclusion"
+	OutcomeMismatch       = "mismatch" // sound proof of something else, or a malformed answer
+	OutcomeInconsistent   = "inconsistent"
+	OutcomeTimeSkew       = "time-skew"
 )
 
 // Verdict is a prover's reading of a job's evidence.
@@ -58,6 +59,11 @@ func (v *Verdict) Brief() *Verdict {
 // LastCheck presents the verdict as a blocker's last check.
 func (v *Verdict) LastCheck() LastCheck {
 	return LastCheck{Outcome: v.Outcome, At: v.At, Summary: v.Summary}
+}
+
+// Unanswered reports whether the target could not be asked.
+func (v *Verdict) Unanswered() bool {
+	return v.Outcome == OutcomeUnreachable || v.Outcome == OutcomeRPCUnavailable
 }
 
 // Is reports whether there is a verdict with that conclusion.

@@ -81,6 +81,7 @@ func ReadAll[T any](ctx context.Context, docs Docs, kind, prefix string) ([]T, e
 const (
 	KindFinding = "finding"
 	KindPause   = "pause"
+	KindRun     = "run"
 )
 
 // FindingDoc returns the write that raises a finding.

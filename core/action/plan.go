@@ -1,0 +1,265 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/query"
+)
+
+// MaxPlan is the most jobs that one plan may select.
+const MaxPlan = 500_000
+
+// Request selects what to act on: Jobs, or else everything that Filter matches, or Scope.
+type Request struct {
+	Action job.Action
+	// Jobs are as the operator saw them. Their versions go into the plan.
+	Jobs   []job.Job
+	Filter query.Filter
+	Scope  Scope // for Pause and Resume
+	// Limit bounds the jobs to which the action applies, oldest first. Zero is no bound.
+	Limit int
+	Pins  job.Pins // for Repin
+}
+
+// Plan freezes what an action would do. Nothing has been written yet.
+type Plan struct {
+	Action job.Action `json:"action"`
+	Tier   job.Tier   `json:"tier"`
+	Filter string     `json:"filter,omitempty"`
+	Bulk   bool       `json:"bulk,omitempty"` // anything but one job named by id
+	Items  []Item     `json:"items,omitempty"`
+	Scope  Scope      `json:"scope,omitzero"`
+	Pins   job.Pins   `json:"pins,omitempty"`
+	job.Terms
+	// Endpoints are named by the jobs and by no target. Each is contacted only if the confirmation allows it.
+	Endpoints []Endpoint `json:"endpoints,omitempty"`
+	// NeedsApproval means that confirming it only proposes it, to a second admin.
+	NeedsApproval bool `json:"needs_approval,omitempty"`
+	// Follows is the run that this plan continues or approves.
+	Follows *job.Run `json:"follows,omitempty"`
+}
+
+// Item is one selected job.
+type Item struct {
+	job.Ref
+	Version job.Version `json:"version"`
+	State   job.State   `json:"state"`
+	Kept    bool        `json:"kept,omitempty"`
+	Label   string      `json:"label,omitempty"`
+	Refusal string      `json:"refusal,omitempty"`
+	Caveat  string      `json:"caveat,omitempty"`
+}
+
+// Endpoint is a URL that a job names, with the keys that its answers must verify against.
+type Endpoint struct {
+	URL  string     `json:"url"`
+	Pins []job.Pins `json:"pins"`
+	Jobs int        `json:"jobs"`
+}
+
+// Applicable returns the items to which the action applies.
+func (p *Plan) Applicable() []Item {
+	return slices.DeleteFunc(slices.Clone(p.Items), func(item Item) bool { return item.Refusal != "" })
+}
+
+// Empty reports whether there is nothing to confirm.
+func (p *Plan) Empty() bool {
+	return p.Scope == Scope{} && !slices.ContainsFunc(p.Items, func(item Item) bool { return item.Refusal == "" })
+}
+
+// Tally is a number of jobs about which the same thing is said.
+type Tally struct {
+	Text  string `json:"text"`
+	Count int    `json:"count"`
+}
+
+// Refusals counts the jobs that are left out by reason, commonest first.
+func (p *Plan) Refusals() []Tally {
+	return tally(p.Items, func(item Item) string { return item.Refusal })
+}
+
+// Caveats counts the applicable jobs by caveat, commonest first.
+func (p *Plan) Caveats() []Tally {
+	return tally(p.Items, func(item Item) string { return item.Caveat })
+}
+
+func tally[T any](items []T, say func(T) string) []Tally {
+	counts := map[string]int{}
+	for _, item := range items {
+		if text := say(item); text != "" {
+			counts[text]++
+		}
+	}
+	var tallies []Tally
+	for text, count := range counts {
+		tallies = append(tallies, Tally{text, count})
+	}
+	slices.SortFunc(tallies, func(a, b Tally) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Text, b.Text)) })
+	return tallies
+}
+
+// Phrase is what must be typed to confirm a destructive plan: the start of the id, or in bulk the count.
+func (p *Plan) Phrase() string {
+	if p.Bulk || len(p.Items) != 1 {
+		return strconv.Itoa(len(p.Applicable()))
+	}
+	return p.Items[0].ID.Short()
+}
+
+// Accepts reports whether the text confirms the plan. More of a lone job's id does too.
+func (p *Plan) Accepts(typed string) bool {
+	typed = strings.ToLower(strings.TrimSpace(typed))
+	if items := p.Applicable(); len(items) == 1 && len(typed) >= len(items[0].ID.Short()) && strings.HasPrefix(strings.ToLower(string(items[0].ID)), typed) {
+		return true
+	}
+	return p.Bulk && strings.ReplaceAll(typed, ",", "") == p.Phrase()
+}
+
+// Plan works out what an action would do.
+func (g *Gate) Plan(ctx context.Context, r Request) (*Plan, error) {
+	if r.Action == job.Pause || r.Action == job.Resume {
+		return g.planPause(ctx, r)
+	}
+	if !slices.Contains(job.Actions, r.Action) {
+		return nil, problem.BadInput("there is no action %q", r.Action)
+	}
+	if r.Action == job.Repin && len(r.Pins) == 0 {
+		return nil, problem.BadInput("repin needs at least one new key")
+	}
+	b := planner{gate: g, limit: r.Limit, seen: map[job.Ref]bool{}, byTarget: map[origin][]job.ID{}}
+	b.plan = Plan{Action: r.Action, Tier: job.Routine, Pins: r.Pins, Bulk: len(r.Jobs) != 1}
+	if len(r.Jobs) == 0 {
+		if err := b.selectMatches(ctx, r.Filter); err != nil {
+			return nil, err
+		}
+	}
+	for i := range r.Jobs {
+		if !b.add(&r.Jobs[i]) {
+			break
+		}
+	}
+	b.plan.NeedsApproval = g.TwoAdmins && b.plan.Tier == job.Destructive
+	if r.Action == job.Readback {
+		b.findEndpoints(ctx)
+	}
+	return &b.plan, nil
+}
+
+// planner builds a plan one job at a time.
+type planner struct {
+	gate       *Gate
+	plan       Plan
+	limit      int
+	applicable int
+	seen       map[job.Ref]bool
+	origins    []origin
+	byTarget   map[origin][]job.ID
+}
+
+// origin is where applicable jobs live and go.
+type origin struct {
+	source *port.Attached
+	target string
+}
+
+func (b *planner) selectMatches(ctx context.Context, f query.Filter) error {
+	if err := b.gate.Queues.Check(f); err != nil {
+		return err
+	}
+	b.plan.Filter = f.String()
+	for j, err := range b.gate.Queues.Each(ctx, f, query.Order{}, b.gate.Store.Now()) {
+		if err != nil {
+			return problem.Unreachable("the plan would be incomplete: %w", err).Then("or narrow it to one queue")
+		}
+		if len(b.plan.Items) == MaxPlan {
+			return problem.BadInput("a plan takes at most %d jobs", MaxPlan).Then("narrow the filter, or set a limit")
+		}
+		if !b.add(j) {
+			break
+		}
+	}
+	return nil
+}
+
+// add reports whether there is room for more.
+func (b *planner) add(j *job.Job) bool {
+	if b.seen[j.Ref()] {
+		return true
+	}
+	b.seen[j.Ref()] = true
+	plan := &b.plan
+	offer := b.gate.Offer(plan.Action, j)
+	if offer.Refusal == "" && offer.Alone && plan.Bulk {
+		offer = job.Refuse(plan.Action, "A job in doubt is cleared on its own: name it by id.")
+	}
+	plan.Items = append(plan.Items, Item{Ref: j.Ref(), Version: j.Version, State: j.State, Kept: j.Kept, Label: j.Label, Refusal: offer.Refusal, Caveat: offer.Caveat})
+	if offer.Refusal != "" {
+		return true
+	}
+	if plan.Action.TierFor(j.State) == job.Destructive {
+		plan.Tier = job.Destructive
+	}
+	from := origin{b.gate.Queues.Owner(j), j.Target}
+	if b.byTarget[from] == nil {
+		b.origins = append(b.origins, from)
+		terms := from.source.Queue.Terms(plan.Action)
+		plan.Does, plan.DoesNot = union(plan.Does, terms.Does), union(plan.DoesNot, terms.DoesNot)
+	}
+	b.byTarget[from] = append(b.byTarget[from], j.ID)
+	b.applicable++
+	return b.applicable != b.limit
+}
+
+func union(lines, more []string) []string {
+	for _, line := range more {
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// findEndpoints loads jobs to see what they name. Since a load can cost a request to
+// a struggling source, the first few jobs for each target decide whether the rest are read.
+func (b *planner) findEndpoints(ctx context.Context) {
+	const sample = 3
+	if b.gate.Remote {
+		return
+	}
+	for _, from := range b.origins {
+		ids := b.byTarget[from]
+		first := from.source.Queue.Load(ctx, ids[:min(sample, len(ids))])
+		if !slices.ContainsFunc(first, func(l port.Result[job.Job]) bool { return l.Value.Subject != nil && l.Value.Subject.Endpoint != "" }) {
+			continue
+		}
+		for some := range slices.Chunk(ids, 1000) {
+			for _, loaded := range from.source.Queue.Load(ctx, some) {
+				if b.gate.reconciler().NeedsLeave(loaded.Value.Subject) {
+					b.addEndpoint(loaded.Value.Subject)
+				}
+			}
+		}
+	}
+}
+
+func (b *planner) addEndpoint(s *job.Subject) {
+	i := slices.IndexFunc(b.plan.Endpoints, func(e Endpoint) bool { return port.SameEndpoint(e.URL, s.Endpoint) })
+	if i < 0 {
+		i, b.plan.Endpoints = len(b.plan.Endpoints), append(b.plan.Endpoints, Endpoint{URL: s.Endpoint})
+	}
+	endpoint := &b.plan.Endpoints[i]
+	endpoint.Jobs++
+	for _, pins := range append([]job.Pins{s.Pins}, s.Repins...) {
+		if !slices.ContainsFunc(endpoint.Pins, func(known job.Pins) bool { return maps.Equal(known, pins) }) {
+			endpoint.Pins = append(endpoint.Pins, pins)
+		}
+	}
+}

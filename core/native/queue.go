@@ -1,0 +1,107 @@
+// Package native presents the jobs in our own store as a queue, and admits new ones.
+package native
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/reconcile"
+	"github.com/indoubt/indoubt/core/text"
+)
+
+// Queue is the native queue or, under an attached queue's name, the jobs kept from it.
+type Queue struct {
+	port.Reader
+	store   port.Store
+	targets port.Targets
+}
+
+// New returns the queue of the store's records under that name.
+func New(store port.Store, targets port.Targets, name string) *Queue {
+	return &Queue{Reader: store.Jobs(name), store: store, targets: targets}
+}
+
+// Apply carries out an operator's action.
+func (q *Queue) Apply(ctx context.Context, op job.Op, changes []job.Change) []job.Outcome {
+	outcomes, stale := q.write(ctx, op, changes)
+	// The engine notes every check on the record. That is no change to an operator, so try once more.
+	for _, i := range stale {
+		again := changes[i]
+		fresh := q.Load(ctx, []job.ID{again.Job.ID})[0]
+		if fresh.Err == nil && fresh.Value.Version == again.Job.Version && op.Action != job.Readback {
+			again.Job = fresh.Value
+			retried, _ := q.write(ctx, op, []job.Change{again})
+			outcomes[i] = retried[0]
+		}
+	}
+	return outcomes
+}
+
+func (q *Queue) write(ctx context.Context, op job.Op, changes []job.Change) (outcomes []job.Outcome, stale []int) {
+	outcomes = make([]job.Outcome, len(changes))
+	settlement := Settlement{Store: q.store, Targets: q.targets}
+	for i, change := range changes {
+		record := *change.Job.Record
+		outcomes[i].Result = job.Applied
+		if err := q.change(&settlement, op.Action, &record, change); err != nil {
+			outcomes[i] = job.Outcome{Result: job.Refused, Note: text.Error(err)}
+		}
+	}
+	skipped, err := settlement.Commit(ctx)
+	for i := range changes {
+		switch {
+		case outcomes[i].Result != job.Applied:
+		case err != nil:
+			outcomes[i] = job.Outcome{Note: text.Error(err), Unreachable: true}
+		case slices.Contains(skipped, changes[i].Job.Ref()):
+			outcomes[i], stale = job.Outcome{Result: job.Changed}, append(stale, i)
+		}
+	}
+	return outcomes, stale
+}
+
+func (q *Queue) change(s *Settlement, action job.Action, r *job.Record, change job.Change) error {
+	now := q.store.Now()
+	if change.Verdict != nil {
+		s.Conclude(r, change.Verdict)
+	}
+	driven := q.driven(r.Subject.Target) && r.Queue == job.NativeQueue
+	switch action {
+	case job.Readback:
+		if driven && r.InDoubt() {
+			r.Due = now // what follows from anything but a landing is the driver's to decide
+		}
+	case job.Requeue:
+		r.Requeue(now)
+	case job.Cancel, job.Bump:
+		if r.InDoubt() {
+			r.Request, r.Due = action, now
+		} else {
+			r.Move(job.Cancelled, nil, never, now)
+		}
+	case job.ClearJob:
+		r.Abandon(now)
+	case job.Repin:
+		r.Subject.Repins = append(slices.Clip(r.Subject.Repins), change.Pins)
+	case job.Purge:
+		s.Batch.Deletes = append(s.Batch.Deletes, *r)
+		return nil
+	default:
+		return errors.New("the action does not take jobs")
+	}
+	s.Update(r)
+	return nil
+}
+
+func (q *Queue) driven(name string) bool {
+	target := q.targets.Named(name)
+	return target != nil && target.Driver != nil
+}
+
+// CaseOf returns the reconciler's case for a record.
+func CaseOf(r *job.Record) *reconcile.Case {
+	return &reconcile.Case{Ref: r.Ref(), Subject: &r.Subject}
+}
