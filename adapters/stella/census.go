@@ -49,7 +49,7 @@ func (q *Queue) takeCensus(ctx context.Context, where string, b basis) (*census,
 
 	var (
 		c            = &census{basis: b, at: time.Now()}
-		places       = map[job.GroupKey]int{}
+		groups       tally
 		r            row
 		class, count int
 		latest       pgtype.Timestamptz
@@ -60,31 +60,38 @@ func (q *Queue) takeCensus(ctx context.Context, where string, b basis) (*census,
 		if class >= 0 {
 			b.marks.classes[class].example.Merge(&j)
 		}
-		c.add(places, &j, count)
+		groups.add(job.Group{GroupKey: j.GroupKey(), Count: count, Attempts: j.Attempts, Oldest: j.Created, Blocker: j.Blocker, Example: j.Error})
+		c.rows += count
 		if r.status == statusRetrying || r.status == statusSubmitting || r.status == statusDeadLetter {
 			c.worked = later(c.worked, moment(latest))
 		}
 	})
+	c.groups = groups.list
 	slices.SortFunc(c.groups, func(a, b job.Group) int { return cmp.Compare(b.Count, a.Count) })
 	c.cost = time.Since(c.at)
 	return c, err
 }
 
-// add counts rows like j, which holds their summed attempts and their earliest creation.
-func (c *census) add(places map[job.GroupKey]int, j *job.Job, count int) {
-	key := j.GroupKey()
-	at, seen := places[key]
+// tally joins groups that have the same key.
+type tally struct {
+	list   []job.Group
+	places map[job.GroupKey]int
+}
+
+func (t *tally) add(more job.Group) {
+	at, seen := t.places[more.GroupKey]
 	if !seen {
-		at, places[key] = len(c.groups), len(c.groups)
-		c.groups = append(c.groups, job.Group{GroupKey: key, Blocker: j.Blocker, Example: j.Error})
+		if t.places == nil {
+			t.places = map[job.GroupKey]int{}
+		}
+		t.places[more.GroupKey], t.list = len(t.list), append(t.list, more)
+		return
 	}
-	group := &c.groups[at]
-	group.Count += count
-	group.Attempts += j.Attempts
-	if !j.Created.IsZero() && (group.Oldest.IsZero() || j.Created.Before(group.Oldest)) {
-		group.Oldest = j.Created
-	}
-	c.rows += count
+	group := &t.list[at]
+	group.Count += more.Count
+	group.Attempts += more.Attempts
+	group.Oldest, group.CountedAt = earliestKnown(group.Oldest, more.Oldest), earliestKnown(group.CountedAt, more.CountedAt)
+	group.Estimate = group.Estimate || more.Estimate
 }
 
 // aged returns the groups of a census that is out of date, made to add up to the present
@@ -102,6 +109,13 @@ func (c *census) aged(rows int) []job.Group {
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func earliestKnown(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a

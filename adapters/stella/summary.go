@@ -93,7 +93,7 @@ func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
 	if err != nil {
 		return job.Summary{}, err
 	}
-	var summary job.Summary
+	var all tally
 	for _, p := range []survey{
 		{&o.waiting, "status IN ('pending', 'retrying')", true, basis{g.waiting, marks, writes}, g.waiting.rows},
 		{&o.dead, "status = 'dead_letter'", true, basis{g.dead, marks, writes}, g.dead.rows},
@@ -103,15 +103,16 @@ func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
 		if err != nil {
 			return job.Summary{}, err
 		}
-		summary.Groups = append(summary.Groups, groups...)
+		for _, group := range groups {
+			all.add(group)
+		}
 		o.progress = later(o.progress, p.latest.Load().worked)
 	}
 	// A row that was proven landed before it became submitted was written back by us, not by the worker.
 	if proof := marks.byID[g.lastSubmitted].Verdict; !proof.Is(job.Landed) || proof.At.After(g.submittedAt.Add(time.Second)) {
 		o.progress = later(o.progress, g.submittedAt)
 	}
-	summary.LastProgress, summary.Notices = o.progress, q.notices(&g, o.progress)
-	return summary, nil
+	return job.Summary{Groups: all.list, LastProgress: o.progress, Notices: q.notices(&g, o.progress)}, nil
 }
 
 // survey is a part as one refresh finds it.
