@@ -43,13 +43,24 @@ type Observation struct {
 type Mined struct {
 	Hash  common.Hash `json:"hash"`
 	Block BlockRef    `json:"block"`
-	// Call is set if the transaction was found in its block's body, and not by a receipt.
+	// Call and Time, the block's, are set if the transaction was found in its block's body, and not by a receipt.
 	Call *common.Hash `json:"call,omitempty"`
+	Time uint64       `json:"time,omitempty"`
 	// Linked says that parent hashes lead from the final block down to this one.
 	Linked bool `json:"linked,omitempty"`
 	// Status is nil if no receipt from this block could be read, or it had none.
 	Status *uint64 `json:"status,omitempty"`
 	Logs   []Log   `json:"logs,omitempty"` // those of the contracts that the query's events name
+}
+
+func (m *Mined) succeeded() bool { return m != nil && m.Status != nil && *m.Status == 1 }
+func (m *Mined) reverted() bool  { return m != nil && m.Status != nil && *m.Status == 0 }
+
+// IsFinal reports whether the transaction is at or below the final block.
+func (o *Observation) IsFinal(m *Mined) bool { return m.Block.Number <= o.Final.Number }
+
+func (o *Observation) isDistant(m *Mined) bool {
+	return o.IsFinal(m) && o.Final.Number-m.Block.Number > TrustedDistance
 }
 
 // Log is an event in a receipt.

@@ -5,6 +5,7 @@ package proof
 import (
 	"bytes"
 	"encoding/json"
+	"math/big"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/indoubt/indoubt/core/job"
 )
@@ -39,7 +41,8 @@ type Query struct {
 	// Hashes are the job's transactions in that slot, and Cancels the no-ops that race them.
 	Hashes  []common.Hash `json:"hashes,omitempty"`
 	Cancels []common.Hash `json:"cancels,omitempty"`
-	// Earlier are hashes from slots that the job has left. One that landed counts; one that is absent does not.
+	// Earlier are hashes from slots that the job has left. One that landed counts,
+	// and no proof of no effect is whole unless each of them is seen to have reverted.
 	Earlier []common.Hash `json:"earlier,omitempty"`
 	// Unrecorded says that the job may have transactions besides these, so that no proof of no effect is whole.
 	Unrecorded bool `json:"unrecorded,omitempty"`
@@ -56,6 +59,29 @@ type Query struct {
 	Unrecognizable string `json:"unrecognizable,omitempty"`
 	// Effect shows whether a create's effect exists. Without it, a slot spent by another transaction settles nothing.
 	Effect *EffectCheck `json:"effect,omitempty"`
+}
+
+// CallDigest identifies what a transaction does, whatever its slot and fees. to is nil for a deployment.
+func CallDigest(to *common.Address, value *big.Int, data []byte) common.Hash {
+	var recipient []byte
+	if to != nil {
+		recipient = to.Bytes()
+	}
+	return crypto.Keccak256Hash(crypto.Keccak256(recipient), common.BigToHash(value).Bytes(), data)
+}
+
+func (q *Query) hasSlot() bool { return q.Signer != nil && q.Nonce != nil }
+
+func (q *Query) inSlot() []common.Hash { return slices.Concat(q.Hashes, q.Cancels) }
+
+// logged returns the first of the query's events that is among the logs.
+func (q *Query) logged(logs []Log) *Event {
+	for i := range q.Events {
+		if slices.ContainsFunc(logs, q.Events[i].matches) {
+			return &q.Events[i]
+		}
+	}
+	return nil
 }
 
 // BlockRef names a block by the hash that the node gave it.
@@ -135,4 +161,13 @@ func (q *Query) Subject(target string) job.Subject {
 		payload = nil // only a time beyond the year 9999; the prover then reports an unreadable job
 	}
 	return job.Subject{Kind: Kind, Target: target, Payload: payload, Params: map[string]string{paramForm: formQuery}}
+}
+
+// Unwrap is the inverse of Query.Subject. It returns nil, and no error, for a subject that was made otherwise.
+func Unwrap(s job.Subject) (*Query, error) {
+	if s.Params[paramForm] != formQuery {
+		return nil, nil
+	}
+	var q Query
+	return &q, json.Unmarshal(s.Payload, &q)
 }

@@ -1,0 +1,316 @@
+package proof
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
+
+	"github.com/indoubt/indoubt/adapters/evm/rpc"
+	"github.com/indoubt/indoubt/core/problem"
+)
+
+const (
+	// largeBatch is for answers that can run to megabytes each: whole blocks, and their receipts.
+	largeBatch = 16
+	// clockMargin is how far a source's clock may be ahead of the chain's.
+	clockMargin = time.Hour
+	maxLeads    = 200_000
+)
+
+type slot struct {
+	signer common.Address
+	nonce  uint64
+}
+
+func (c *inquiry) slot() slot { return slot{*c.Signer, *c.Nonce} }
+
+// lead is where a search stands: the block in which the spender was last seen, or the next one to read.
+type lead struct {
+	block uint64
+	seen  bool
+}
+
+func (o *Observer) recall(at slot) (lead, bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	l, ok := o.leads[at]
+	return l, ok
+}
+
+// remember keeps a lead, or with nil forgets it.
+func (o *Observer) remember(at slot, l *lead) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.leads) >= maxLeads {
+		clear(o.leads)
+	}
+	if delete(o.leads, at); l != nil {
+		o.leads[at] = *l
+	}
+}
+
+// locate finds the spender of each slot that seems spent though no receipt says by what.
+// Leads and old nonces only say where to look; the block's own body is the evidence.
+func (s *survey) locate(ctx context.Context) {
+	missing := func(c *inquiry) bool {
+		seen := &c.Observation
+		return c.hasSlot() && seen.Spender == nil && seen.Trouble == nil &&
+			(c.lead != nil || seen.ChainNonce != nil && *seen.ChainNonce > *c.Nonce)
+	}
+	for _, c := range s.those(missing) {
+		if l, ok := s.recall(c.slot()); ok && l.seen {
+			c.lead = &l.block
+			s.remember(c.slot(), nil)
+		}
+	}
+	s.followLeads(ctx, s.those(missing))
+
+	cases := s.those(missing)
+	if len(cases) == 0 {
+		return
+	}
+	latest := rpc.NewCall("eth_blockNumber") // the nonce was read after the view's head
+	s.Endpoint.Do(ctx, latest)
+	height, _ := rpc.Value[hexutil.Uint64](latest)
+	head := uint64(max(height, s.Head.Number))
+
+	unsearched := slices.DeleteFunc(cases, func(c *inquiry) bool { _, walking := s.recall(c.slot()); return walking })
+	s.bisect(ctx, unsearched, head)
+	s.followLeads(ctx, unsearched)
+	s.walk(ctx, s.those(missing), head)
+}
+
+// followLeads reads each case's lead, and uses it up.
+func (s *survey) followLeads(ctx context.Context, cases []*inquiry) {
+	var numbers []uint64
+	for _, c := range cases {
+		if c.lead != nil {
+			numbers, c.lead = append(numbers, *c.lead), nil
+		}
+	}
+	slices.Sort(numbers)
+	wanted := bySlot(cases)
+	for chunk := range slices.Chunk(slices.Compact(numbers), largeBatch) {
+		if err := s.search(ctx, chunk, wanted); err != nil {
+			failAll(wanted, err)
+			return
+		}
+	}
+}
+
+func bySlot(cases []*inquiry) map[slot][]*inquiry {
+	wanted := map[slot][]*inquiry{}
+	for _, c := range cases {
+		wanted[c.slot()] = append(wanted[c.slot()], c)
+	}
+	return wanted
+}
+
+func failAll(wanted map[slot][]*inquiry, err error) {
+	for _, cases := range wanted {
+		for _, c := range cases {
+			c.fail(err)
+		}
+	}
+}
+
+// bisect sets each case's lead to the block in which its signer's nonce seems to pass the slot.
+// All start from the same range, so that they share most of their calls. A node without the old
+// state gives an error or a silent zero; the lead is then wrong, and the walk takes over.
+func (s *survey) bisect(ctx context.Context, cases []*inquiry, head uint64) {
+	type probe struct {
+		signer common.Address
+		block  uint64
+	}
+	low, high := make([]uint64, len(cases)), slices.Repeat([]uint64{head}, len(cases))
+	for {
+		var probes batch[probe]
+		for i, c := range cases {
+			if high[i]-low[i] > 1 {
+				probes.want(probe{*c.Signer, (low[i] + high[i]) / 2}, func(p probe) *rpc.Call {
+					return rpc.NewCall("eth_getTransactionCount", p.signer, hexutil.Uint64(p.block))
+				})
+			}
+		}
+		if len(probes.calls) == 0 {
+			break
+		}
+		s.Endpoint.Do(ctx, probes.calls...)
+		nonces := answers[hexutil.Uint64](&probes)
+		for i, c := range cases {
+			middle := (low[i] + high[i]) / 2
+			switch nonce := nonces[probe{*c.Signer, middle}]; {
+			case high[i]-low[i] <= 1:
+			case nonce.err != nil && rpc.Rejection(nonce.err) == nil:
+				return
+			case nonce.value != nil && uint64(*nonce.value) > *c.Nonce:
+				high[i] = middle
+			default:
+				low[i] = middle
+			}
+		}
+	}
+	for i, c := range cases {
+		c.lead = &high[i]
+	}
+}
+
+// walk reads block after block, which needs neither an index nor old state.
+func (s *survey) walk(ctx context.Context, cases []*inquiry, head uint64) {
+	wanted, next := bySlot(cases), s.starts(ctx, cases)
+	for len(wanted) > 0 {
+		from := slices.Min(slices.Collect(maps.Values(next)))
+		if from > head {
+			break
+		}
+		var numbers []uint64
+		for n := from; n <= head && len(numbers) < largeBatch; n++ {
+			numbers = append(numbers, n)
+		}
+		if err := s.search(ctx, numbers, wanted); err != nil {
+			failAll(wanted, err)
+			break
+		}
+		for at := range next {
+			if next[at] = max(next[at], from+uint64(len(numbers))); wanted[at] == nil {
+				delete(next, at)
+			}
+		}
+		if s.outOfTime() {
+			break
+		}
+	}
+	for at, waiting := range wanted {
+		if next[at] > head {
+			s.remember(at, nil) // a backend on a dead fork may have hidden it, so the next search starts over
+			continue
+		}
+		s.remember(at, &lead{block: min(next[at], uint64(s.Final.Number)+1)})
+		for _, c := range waiting {
+			if c.Observation.Trouble == nil {
+				c.trouble(OutcomeInconclusive, "Nonce %d is spent. The search for its transaction has reached block %d of %d.", at.nonce, next[at], head)
+			}
+		}
+	}
+}
+
+// starts returns the first block to read for each slot.
+func (s *survey) starts(ctx context.Context, cases []*inquiry) map[slot]uint64 {
+	next := map[slot]uint64{}
+	var dated []*inquiry
+	for _, c := range cases {
+		if l, ok := s.recall(c.slot()); ok {
+			next[c.slot()] = l.block
+		} else if c.Anchor != nil {
+			next[c.slot()] = c.Anchor.Number
+		} else {
+			dated = append(dated, c)
+		}
+	}
+	if len(dated) > 0 {
+		earliest := slices.MinFunc(dated, func(a, b *inquiry) int { return a.Since.Compare(b.Since) })
+		start := s.BlockBefore(ctx, earliest.Since.Add(-clockMargin))
+		for _, c := range dated {
+			next[c.slot()] = start
+		}
+	}
+	return next
+}
+
+// BlockBefore returns the number of a block from before that time: the last one, if every header can be read.
+func (v *View) BlockBefore(ctx context.Context, t time.Time) uint64 {
+	low, high := uint64(0), uint64(v.Head.Number)+1
+	for high-low > 1 && t.Unix() > 0 {
+		middle := (low + high) / 2
+		call := HeaderCall(middle)
+		v.Endpoint.Do(ctx, call)
+		switch header, err := rpc.Maybe[Header](call); {
+		case err != nil && rpc.Rejection(err) == nil:
+			return low
+		case header == nil || int64(header.Time) < t.Unix():
+			low = middle
+		default:
+			high = middle
+		}
+	}
+	return low
+}
+
+func (s *survey) fetchLarge(ctx context.Context, calls []*rpc.Call) {
+	for chunk := range slices.Chunk(calls, largeBatch) {
+		s.Endpoint.Do(ctx, chunk...)
+	}
+}
+
+// fullBlock leaves its transactions undecoded, since rollups have types that go-ethereum refuses.
+type fullBlock struct {
+	Header
+	Transactions []json.RawMessage `json:"transactions"`
+}
+
+// search looks for the wanted slots in the blocks, and removes those that it finds.
+// It passes over a block that is pruned or empty: not finding a spender never proves anything.
+func (s *survey) search(ctx context.Context, numbers []uint64, wanted map[slot][]*inquiry) error {
+	calls := make([]*rpc.Call, len(numbers))
+	for i, number := range numbers {
+		calls[i] = rpc.NewCall("eth_getBlockByNumber", hexutil.Uint64(number), true)
+	}
+	s.Endpoint.Do(ctx, calls...)
+	for i, call := range calls {
+		block, err := rpc.Maybe[fullBlock](call)
+		if err != nil && rpc.Rejection(err) == nil {
+			return err
+		}
+		if block == nil || uint64(block.Number) != numbers[i] {
+			continue
+		}
+		for _, raw := range block.Transactions {
+			var tx listedTx
+			if json.Unmarshal(raw, &tx) != nil || tx.Nonce == nil {
+				continue
+			}
+			at := slot{tx.From, uint64(*tx.Nonce)}
+			if wanted[at] == nil || tx.Type > types.SetCodeTxType {
+				continue // a rollup's own transactions are unsigned, and spend no slot that can be checked
+			}
+			call, err := tx.authenticate(raw, s.pool.ChainID())
+			if err != nil {
+				return problem.Unreachable("%s serves a false transaction in block %d: %w", s.Endpoint.Origin(), numbers[i], err)
+			}
+			for _, c := range wanted[at] {
+				c.Observation.Spender = &Mined{Hash: tx.Hash, Block: block.Ref(), Time: uint64(block.Time), Call: &call}
+			}
+			s.remember(at, &lead{block: numbers[i], seen: true})
+			delete(wanted, at)
+		}
+	}
+	return nil
+}
+
+type listedTx struct {
+	Hash  common.Hash     `json:"hash"`
+	From  common.Address  `json:"from"`
+	Nonce *hexutil.Uint64 `json:"nonce"`
+	Type  hexutil.Uint64  `json:"type"`
+}
+
+// authenticate recomputes the transaction's hash and sender, and returns its CallDigest.
+func (listed *listedTx) authenticate(raw json.RawMessage, chainID uint64) (common.Hash, error) {
+	var tx types.Transaction
+	if err := tx.UnmarshalJSON(raw); err != nil {
+		return common.Hash{}, errors.New("its fields cannot be decoded")
+	}
+	sender, err := types.Sender(types.LatestSignerForChainID(new(big.Int).SetUint64(chainID)), &tx)
+	if err != nil || sender != listed.From || tx.Hash() != listed.Hash {
+		return common.Hash{}, errors.New("its hash or sender does not follow from its fields")
+	}
+	return CallDigest(tx.To(), tx.Value(), tx.Data()), nil
+}
