@@ -13,6 +13,12 @@ import (
 	"github.com/indoubt/indoubt/core/text"
 )
 
+// Names among a proven verdict's facts.
+const (
+	FactProfile    = "profile"
+	FactWitnessKey = "witness key"
+)
+
 // Verify holds the evidence against the subject's payload and pins, and nothing else.
 func (Verifier) Verify(subject job.Subject, evidence []job.Evidence) job.Verdict {
 	s, failed := examineCheckpoint(subject.Payload, policyOf(subject.Pins))
@@ -125,8 +131,8 @@ func (r reading) checks() []job.Check {
 
 func (r reading) facts(t trust) job.Fields {
 	return job.Fields{}.
-		With("profile", r.signed.profile()).
-		With("witness key", hex.EncodeToString(t.witness)).
+		With(FactProfile, r.signed.profile()).
+		With(FactWitnessKey, hex.EncodeToString(t.witness)).
 		With("issuer", text.Line(r.signed.issuer)).
 		With("root", r.inclusion.Root).
 		With("signed grade", text.Line(r.signed.grade)).
