@@ -23,11 +23,11 @@ const deleteChosen = "DELETE FROM " + table + " t USING chosen"
 
 var writes = map[job.Action]write{
 	job.Readback: {"UPDATE " + table + ` t SET status = 'submitted', rekor_uuid = chosen.uuid, rekor_index = chosen.index,
-		last_error = NULL, updated_at = now() FROM chosen`, "proven landed, and marked submitted"},
+		last_error = NULL, updated_at = now() FROM chosen`, "The row is marked submitted."},
 	job.Requeue: {"UPDATE " + table + ` t SET status = 'pending', attempt_count = 0, next_retry_at = now(),
-		updated_at = now() FROM chosen`, "pending, for Stella's worker to submit"},
-	job.ClearJob: {deleteChosen, "archived, and deleted from Stella's table"},
-	job.Purge:    {deleteChosen, "deleted from Stella's table"},
+		updated_at = now() FROM chosen`, "The row is pending, for Stella's worker."},
+	job.ClearJob: {deleteChosen, "The row is archived here, and deleted from Stella's table."},
+	job.Purge:    {deleteChosen, "The row is deleted from Stella's table."},
 }
 
 // batch holds the rows of one statement, by column.
@@ -62,7 +62,7 @@ func (q *Queue) Apply(ctx context.Context, op job.Op, changes []job.Change) []jo
 		case written[b.ids[n]]:
 			outcomes[i] = job.Outcome{Result: job.Applied, Note: writes[op.Action].note}
 		default:
-			outcomes[i] = job.Outcome{Result: job.Changed, Note: "the row changed meanwhile, or someone else has it locked"}
+			outcomes[i] = job.Outcome{Result: job.Changed, Note: "The row changed meanwhile, or someone else has it locked."}
 		}
 	}
 	return outcomes

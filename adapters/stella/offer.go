@@ -1,6 +1,11 @@
 package stella
 
-import "github.com/indoubt/indoubt/core/job"
+import (
+	"cmp"
+	"strings"
+
+	"github.com/indoubt/indoubt/core/job"
+)
 
 // applyBatch keeps a statement's row locks short, and the payloads of one batch small.
 const applyBatch = 500
@@ -8,12 +13,15 @@ const applyBatch = 500
 // Offer says whether an action applies to a row, under the grants seen at the latest read.
 func (q *Queue) Offer(a job.Action, j *job.Job) job.Offer {
 	offer, grant := q.offer(a, j), grantFor(a)
+	if asks := a == job.Readback || offer.ReadFirst; asks && q.targets[j.Fields.Get("backend")] == "" {
+		offer.Caveat = strings.TrimSpace("Nothing will be checked: its backend has no target (set primary or mirror). " + offer.Caveat)
+	}
 	missing := q.access.Load().lacks(grant)
 	switch {
 	case offer.Refusal != "" || offer.OursOnly || missing == "":
 		return offer
 	case a == job.Readback:
-		return job.Offer{Action: a, OursOnly: true, Caveat: "A proof is kept here, but not written to the row. " + missing}
+		return job.Offer{Action: a, OursOnly: true, Caveat: cmp.Or(offer.Caveat, "A proof is kept here, but not written to the row. "+missing)}
 	}
 	return job.Refuse(a, missing)
 }
