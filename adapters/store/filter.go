@@ -1,0 +1,164 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/query"
+)
+
+// selection is a filter in terms of the tables: the groups that it admits, and conditions on their jobs j.
+type selection struct {
+	groups []group
+	jobs   int64 // in those groups
+	// wide means that the groups hold so much of the table that reading it all is quicker than their index.
+	wide bool
+	// idRange is a condition on subjects s that the index of ids can answer, if the filter has one.
+	idRange    string
+	conditions []string
+	args       tuple
+}
+
+func selectJobs(tx session, queue string, f query.Filter, now time.Time) (*selection, error) {
+	c, err := takeCensus(tx)
+	if err != nil {
+		return nil, err
+	}
+	f = slices.Clone(f)
+	s := &selection{}
+	for i := range f {
+		if f[i].Field == query.Source {
+			f[i].Field = query.State // we are the source
+		}
+		if !f[i].Field.OfGroup() {
+			s.addTerm(&f[i], queue, now)
+		}
+	}
+	for _, g := range c.groups {
+		if some, _ := f.AdmitsGroup(queue, g.GroupKey); some && g.queue == queue {
+			s.groups = append(s.groups, g)
+			s.jobs += g.jobs
+		}
+	}
+	s.wide = s.jobs > c.jobs/3
+	return s, nil
+}
+
+// bind returns the parameter that stands for value.
+func (s *selection) bind(value any) string {
+	s.args = append(s.args, value)
+	return "$" + strconv.Itoa(len(s.args))
+}
+
+func (s *selection) addTerm(t *query.Term, queue string, now time.Time) {
+	// Native ids are derived, and so in lower case.
+	if t.Field == query.ID && !t.Not && len(t.Values) == 1 && queue == job.NativeQueue && s.idRange == "" && plain(t.Values[0]) {
+		s.idRange = fmt.Sprintf("s.id >= %s AND s.id < %s", s.bind(t.Values[0]), s.bind(string(afterPrefix(t.Values[0]))))
+		return
+	}
+	condition := s.condition(t, now)
+	if t.Not {
+		condition = "NOT " + condition
+	}
+	s.conditions = append(s.conditions, condition)
+}
+
+// plain reports whether s has a first character, and only printable ASCII.
+func plain(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+func (s *selection) condition(t *query.Term, now time.Time) string {
+	switch span := time.Duration(t.Number); t.Field {
+	case query.Attempts:
+		return fmt.Sprintf("(j.tries %s %s)", operators[t.Op], s.bind(t.Number))
+	case query.Age:
+		return s.compareTime("j.created", mirrored[t.Op], now.Add(-span))
+	case query.Idle:
+		return s.compareTime("j.updated", mirrored[t.Op], now.Add(-span))
+	case query.Due:
+		return s.compareTime("j.due", t.Op, now.Add(span))
+	}
+	alternatives := []string{"FALSE"}
+	for _, value := range t.Values {
+		if utf8.ValidString(value) {
+			alternatives = append(alternatives, s.textTest(t.Field, value))
+		}
+	}
+	return "(" + strings.Join(alternatives, " OR ") + ")"
+}
+
+var (
+	operators = map[query.Op]string{query.Is: "=", query.Less: "<", query.AtMost: "<=", query.More: ">", query.AtLeast: ">="}
+	mirrored  = map[query.Op]query.Op{
+		query.Is: query.Is, query.Less: query.More, query.AtMost: query.AtLeast, query.More: query.Less, query.AtLeast: query.AtMost,
+	}
+)
+
+// compareTime compares a column of whole milliseconds with a time that may fall between two.
+func (s *selection) compareTime(column string, op query.Op, t time.Time) string {
+	if !t.Equal(t.Truncate(time.Millisecond)) {
+		switch op {
+		case query.Is:
+			return "FALSE"
+		case query.Less, query.AtMost:
+			op = query.AtMost
+		case query.More, query.AtLeast:
+			op = query.More
+		}
+	}
+	return fmt.Sprintf("(%s %s %s AND %[1]s <> %[4]d)", column, operators[op], s.bind(t.UnixMilli()), unknownTime)
+}
+
+func (s *selection) textTest(field query.Field, value string) string {
+	switch {
+	case field == query.Proof && !plain(value):
+		return "FALSE"
+	case field == query.Proof:
+		return "j.proof = " + s.bind(value)
+	case field == query.Text:
+		return s.has([]byte(value))
+	case field == query.Error:
+		return fmt.Sprintf("instr(substr(j.search, instr(j.search, %s)), %s) > 0", s.bind(appendTagged(nil, field, "")), s.bind([]byte(value)))
+	case field == query.Ref:
+		var prefixes []string
+		for _, field := range append([]query.Field{query.ID, query.Key}, query.Extras...) {
+			prefixes = append(prefixes, s.has(appendTagged(nil, field, value)))
+		}
+		// The first test spares nearly every job the others.
+		return s.has([]byte(value)) + " AND (" + strings.Join(prefixes, " OR ") + ")"
+	case field == query.ID || field == query.Key || field.IsHash():
+		return s.has(appendTagged(nil, field, value))
+	}
+	return s.has(append(appendTagged(nil, field, value), tagStart))
+}
+
+func (s *selection) has(needle []byte) string { return "instr(j.search, " + s.bind(needle) + ") > 0" }
+
+// inGroups is the condition for all of the groups at once. The addition keeps planners off the group index.
+func (s *selection) inGroups() string {
+	ids := make([]string, len(s.groups))
+	for i, g := range s.groups {
+		ids[i] = strconv.FormatInt(g.id, 10)
+	}
+	return "j.grp + 0 IN (" + strings.Join(ids, ", ") + ")"
+}
+
+// where joins the conditions to those given, leaving out empty ones.
+func (s *selection) where(more ...string) string {
+	all := slices.DeleteFunc(slices.Concat(more, []string{s.idRange}, s.conditions), func(c string) bool { return c == "" })
+	return " WHERE " + strings.Join(all, " AND ")
+}
+
+// groupByGroup is the condition for one group, whose id is the next parameter.
+func (s *selection) groupByGroup() string { return "j.grp = $" + strconv.Itoa(len(s.args)+1) }
+
+// argsFor returns the arguments for groupByGroup.
+func (s *selection) argsFor(g group, more ...any) tuple {
+	return slices.Concat(s.args, tuple{g.id}, more)
+}

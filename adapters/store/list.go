@@ -1,0 +1,193 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/query"
+)
+
+// position is a job's place in an order, and serves as the cursor. Ties fall to the order of enqueue.
+type position struct {
+	rank   int64  // the state's, when sorting by state
+	text   string // the target, tenant or id, when sorting by that
+	number int64  // the sort column, if it is a number
+	seq    int64
+}
+
+func (a position) compare(b position) int {
+	return cmp.Or(a.compareGroups(b), cmp.Compare(a.number, b.number), cmp.Compare(a.seq, b.seq))
+}
+
+func (a position) compareGroups(b position) int {
+	return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.text, b.text))
+}
+
+// sortColumns are what SQL sorts by. State and target are the same throughout a group,
+// so groups are put in order here, and read by creation time from their index.
+var sortColumns = map[query.SortKey]string{
+	query.ByCreated: "j.created", query.ByState: "j.created", query.ByTarget: "j.created",
+	query.ByUpdated: "j.updated", query.ByDue: "j.due", query.ByAttempts: "j.tries",
+	query.ByTenant: "j.tenant", query.ByID: "s.id",
+}
+
+// List first finds the page's positions, reading as little as it can, and then reads those jobs.
+func (q reader) List(ctx context.Context, l query.Listing) (rows []query.Row, err error) {
+	err = q.store.read(ctx, snapshot, func(tx session) error {
+		s, err := selectJobs(tx, q.queue, l.Filter, l.Now)
+		if err != nil || s.jobs == 0 || l.Limit <= 0 {
+			return err
+		}
+		p := pager{selection: s, Listing: l, column: sortColumns[l.Order.By]}
+		if err := p.find(tx); err != nil {
+			return err
+		}
+		rows = make([]query.Row, len(p.page))
+		return tx.queryEach("SELECT "+listedColumns+joined+"WHERE j.seq = $1",
+			tuplesOf(p.page, func(at position) tuple { return tuple{at.seq} }),
+			func(i int, r row) {
+				var record job.Record
+				scanListed(r, &record)
+				rows[i] = query.Row{Job: record.Row(), Cursor: p.page[i]}
+			})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+// pager finds one page.
+type pager struct {
+	*selection
+	query.Listing
+	column string
+	page   []position
+}
+
+func (p *pager) find(tx session) error {
+	byGroup := p.Order.By == query.ByState || p.Order.By == query.ByTarget
+	indexed := p.column == "j.created"
+	var err error
+	if !byGroup && (p.idRange != "" || p.wide && !indexed) {
+		err = p.scanAll(tx)
+	} else {
+		err = p.scanGroups(tx, byGroup)
+	}
+	slices.SortFunc(p.page, func(a, b position) int { return p.direction() * a.compare(b) })
+	p.page = p.page[:min(len(p.page), p.Limit)]
+	return err
+}
+
+// scanAll reads the table, or the index of ids, once.
+func (p *pager) scanAll(tx session) error {
+	conditions := []string{p.inGroups()}
+	if after, ok := p.After.(position); ok {
+		conditions = append(conditions, p.beyond(p.bind(p.value(after)), p.bind(after.seq)))
+	}
+	return tx.query(p.statement(byID, conditions), p.args, func(r row) { p.collect(position{}, r) })
+}
+
+// scanGroups takes a page from each group, for find to merge.
+func (p *pager) scanGroups(tx session, byGroup bool) error {
+	after, resumed := p.After.(position)
+	conditions := []string{p.groupByGroup()}
+	if resumed {
+		conditions = append(conditions, p.beyond(fmt.Sprint("$", len(p.args)+2), fmt.Sprint("$", len(p.args)+3)))
+	}
+	var (
+		starts []position
+		args   []tuple
+	)
+	for _, g := range p.groups {
+		start, from := p.startOf(g), after
+		if resumed && byGroup {
+			switch ahead := p.direction() * start.compareGroups(after); {
+			case ahead < 0:
+				continue
+			case ahead > 0:
+				from.number = int64(p.direction()) * -math.MaxInt64
+			}
+		}
+		starts = append(starts, start)
+		if resumed {
+			args = append(args, p.argsFor(g, p.value(from), from.seq))
+		} else {
+			args = append(args, p.argsFor(g))
+		}
+	}
+	from := " FROM jobs j CROSS JOIN subjects s"
+	if p.idRange != "" {
+		from = byID
+	}
+	return tx.queryEach(p.statement(from, conditions), args, func(i int, r row) { p.collect(starts[i], r) })
+}
+
+// startOf returns the part of a position that a group's jobs share.
+func (p *pager) startOf(g group) position {
+	switch p.Order.By {
+	case query.ByState:
+		return position{rank: stateRank(g.State)}
+	case query.ByTarget:
+		return position{text: g.Target}
+	}
+	return position{}
+}
+
+// statement reads from the join only if it needs an id.
+func (p *pager) statement(join string, conditions []string) string {
+	from := " FROM jobs j"
+	if p.idRange != "" || p.Order.By == query.ByID {
+		from, conditions = join, append(conditions, "j.seq = s.seq")
+	}
+	descending := ""
+	if p.Order.Reverse {
+		descending = " DESC"
+	}
+	order := p.column + descending
+	if p.Order.By != query.ByID {
+		order += ", j.seq" + descending
+	}
+	return fmt.Sprintf("SELECT %s, j.seq%s%s ORDER BY %s LIMIT %d", p.column, from, p.where(conditions...), order, p.Limit)
+}
+
+// beyond is the condition for the jobs past a position.
+func (p *pager) beyond(value, seq string) string {
+	op := ">"
+	if p.Order.Reverse {
+		op = "<"
+	}
+	return fmt.Sprintf("(%s, j.seq) %s (%s, %s)", p.column, op, value, seq)
+}
+
+// value returns what the sort column holds at a position.
+func (p *pager) value(at position) any {
+	switch p.Order.By {
+	case query.ByID:
+		return at.text
+	case query.ByTenant:
+		return []byte(at.text)
+	}
+	return at.number
+}
+
+func (p *pager) collect(at position, r row) {
+	if p.Order.By == query.ByID || p.Order.By == query.ByTenant {
+		at.text = r.text(0)
+	} else {
+		at.number = r.int(0)
+	}
+	at.seq = r.int(1)
+	p.page = append(p.page, at)
+}
+
+func (p *pager) direction() int {
+	if p.Order.Reverse {
+		return -1
+	}
+	return 1
+}

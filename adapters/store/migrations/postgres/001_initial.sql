@@ -1,0 +1,50 @@
+-- The tables are those of sqlite/001_initial.sql, which says what each is for.
+
+CREATE TABLE store (format bigint NOT NULL, identity text NOT NULL, moved_to text NOT NULL);
+INSERT INTO store VALUES (0, gen_random_uuid(), '');
+
+-- Each value starts a run of numbers that one transaction may use.
+CREATE SEQUENCE subject_runs INCREMENT BY 1048576;
+
+CREATE TABLE subjects (
+    seq bigint PRIMARY KEY, queue text COLLATE "C" NOT NULL, id text COLLATE "C" NOT NULL, holder text NOT NULL, content bytea NOT NULL,
+    fixed bytea NOT NULL, params bytea NOT NULL, payload bytea NOT NULL
+) WITH (toast_tuple_target = 8160);
+CREATE UNIQUE INDEX subjects_by_id ON subjects (id, queue);
+
+-- Claims read past dead index entries, so vacuum must not wait for a fifth of a large table to change.
+CREATE TABLE jobs (
+    seq bigint PRIMARY KEY, version bigint NOT NULL, grp bigint NOT NULL, lane bigint NOT NULL,
+    due bigint NOT NULL, updated bigint NOT NULL, tries bigint NOT NULL, created bigint NOT NULL,
+    state text NOT NULL, proof text NOT NULL, tenant bytea NOT NULL, owns text COLLATE "C" NOT NULL, search bytea NOT NULL, body bytea NOT NULL
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX jobs_by_group ON jobs (grp, created, seq);
+CREATE INDEX jobs_by_due ON jobs (lane, due, seq) WHERE lane <> 0;
+CREATE INDEX jobs_by_owns ON jobs (owns) WHERE owns <> '';
+
+CREATE TABLE tallies (
+    seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    grp bigint NOT NULL, jobs bigint NOT NULL, tries bigint NOT NULL, moved bigint NOT NULL, name bytea NOT NULL
+) WITH (fillfactor = 50);
+CREATE INDEX tallies_by_group ON tallies (grp);
+
+CREATE TABLE evidence (
+    seq bigint GENERATED ALWAYS AS IDENTITY,
+    queue text COLLATE "C" NOT NULL, id text COLLATE "C" NOT NULL, digest bytea NOT NULL, about bytea NOT NULL, body bytea NOT NULL
+) WITH (toast_tuple_target = 8160);
+CREATE INDEX evidence_by_job ON evidence (id);
+
+CREATE TABLE heads (tree text COLLATE "C", size bigint, root text COLLATE "C", PRIMARY KEY (tree, size, root));
+
+CREATE TABLE marks (
+    queue text COLLATE "C", id text COLLATE "C", version bigint NOT NULL, revision bigint NOT NULL, body bytea NOT NULL, PRIMARY KEY (id, queue)
+);
+CREATE INDEX marks_by_revision ON marks (revision);
+
+CREATE TABLE docs (kind text COLLATE "C", key bytea, version bigint NOT NULL, body bytea NOT NULL, PRIMARY KEY (kind, key));
+
+CREATE TABLE audit (seq bigint PRIMARY KEY, at bigint NOT NULL, hash text NOT NULL, body bytea NOT NULL);
+CREATE TABLE audit_jobs (id text COLLATE "C", queue text COLLATE "C", seq bigint, PRIMARY KEY (id, queue, seq));
+
+-- SQLite's name for it, so that filters are written once.
+CREATE FUNCTION instr(bytea, bytea) RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS 'SELECT position($2 IN $1)';

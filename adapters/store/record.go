@@ -1,0 +1,123 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/indoubt/indoubt/core/job"
+)
+
+var (
+	subjectsTable = table{"subjects", "seq, queue, id, holder, content, fixed, params, payload"}
+	jobsTable     = table{"jobs", "seq, version, grp, lane, due, updated, tries, state, proof, owns, search, body, created, tenant"}
+)
+
+const (
+	// updateJob takes the start of a row of jobsTable, with the version that was read.
+	updateJob = `UPDATE jobs SET version = $2 + 1, grp = $3, lane = $4, due = $5, updated = $6, tries = $7,
+		state = $8, proof = $9, owns = $10, search = $11, body = $12 WHERE seq = $1 AND version = $2`
+
+	placeColumns  = "j.seq, j.version, j.grp, j.tries, j.state"
+	listedColumns = placeColumns + ", s.queue, s.id, s.fixed, j.body"
+	wholeColumns  = listedColumns + ", s.params, s.payload"
+	joined        = " FROM jobs j JOIN subjects s ON s.seq = j.seq "
+	byRef         = joined + "WHERE s.id = $1 AND s.queue = $2"
+)
+
+// place is where a job is stored, and what it counts towards at that version.
+type place struct {
+	seq, version, group, tries int64
+	state                      job.State
+}
+
+func scanPlace(r row) place {
+	return place{r.int(0), r.int(1), r.int(2), r.int(3), job.State(r.text(4))}
+}
+
+// scanListed fills in a record from listedColumns, and reports whether it could be read.
+func scanListed(r row, record *job.Record) bool {
+	record.Queue, record.ID, record.Version = r.text(5), job.ID(r.text(6)), r.int(1)
+	if decode(r.text(7), fixedLayout, record) && decode(r.text(8), bodyLayout, record) {
+		return true
+	}
+	markUnreadable(record)
+	return false
+}
+
+// scanWhole is scanListed for wholeColumns.
+func scanWhole(r row, record *job.Record) bool {
+	if !scanListed(r, record) {
+		return false
+	}
+	if !decode(r.text(9), pairs, &record.Subject.Params) {
+		markUnreadable(record)
+		return false
+	}
+	if payload := r.bytes(10); len(payload) > 0 {
+		record.Subject.Payload = payload
+	}
+	return true
+}
+
+// CodeUnreadableRecord is the blocker of a job whose stored bytes are damaged.
+const CodeUnreadableRecord job.Code = "unreadable_record"
+
+// Blockers explains the codes that the store raises.
+var Blockers = job.Catalogue{
+	CodeUnreadableRecord: {
+		Summary:  "The job's record is damaged, so what was sent is not known.",
+		Next:     "Check the disk and restore a backup, or clear the job.",
+		Category: job.MissingEvidence,
+	},
+}
+
+// markUnreadable leaves the record held and in doubt, since its attempts are lost.
+func markUnreadable(r *job.Record) {
+	*r = job.Record{
+		Queue: r.Queue, ID: r.ID, Version: r.Version, State: job.Held, Blocker: Blockers.New(CodeUnreadableRecord),
+		Subject: job.Subject{Attempts: []job.Attempt{{Error: "not on record"}}},
+	}
+}
+
+// jobRow returns the values of updateJob, with room for the rest of a row of jobsTable.
+func (w *writer) jobRow(seq, version int64, r *job.Record) tuple {
+	group := w.tallies.of(groupName{r.Queue, r.GroupKey()})
+	var lane int64
+	if !r.Due.IsZero() {
+		lane = group.lane
+	}
+	var owns string
+	if !r.State.Finished() {
+		owns = ownsKey(r)
+	}
+	return append(make(tuple, 0, 14), seq, version, group.id, lane, r.Due.UnixMilli(), r.Updated.UnixMilli(), int64(r.Tries),
+		string(r.State), proofOf(r), owns, w.keep(appendSearch(w.scratch, r)), w.keep(encode(w.scratch, bodyLayout, r)))
+}
+
+// keep takes what was appended to w.scratch, and moves scratch past it. Rows then share a few large allocations.
+func (w *writer) keep(appended []byte) []byte {
+	const chunk, enough = 32 << 10, 1 << 10
+	if w.scratch = appended[len(appended):]; cap(w.scratch) < enough {
+		w.scratch = make([]byte, 0, chunk)
+	}
+	return appended[:len(appended):len(appended)]
+}
+
+func proofOf(r *job.Record) string {
+	if r.Verdict == nil {
+		return "none"
+	}
+	return string(r.Verdict.Conclusion)
+}
+
+// ownsKey is empty for a job that owns nothing. A digest fits an index whatever the name's length.
+func ownsKey(r *job.Record) string {
+	if r.Subject.Owns == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(r.Subject.Target + "\x00" + r.Subject.Owns))
+	return hex.EncodeToString(sum[:])
+}
+
+// groupOf reads the group's id back from a jobRow.
+func groupOf(jobRow tuple) int64 { return jobRow[2].(int64) }
