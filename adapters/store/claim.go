@@ -97,7 +97,7 @@ func lanesOf(tx session, due port.Due) ([]int64, error) {
 	}
 	if due.Target != "" {
 		for _, state := range states {
-			lanes = append(lanes, laneOf(state, due.Target))
+			lanes = append(lanes, laneOf(due.Kept, state, due.Target))
 		}
 	} else {
 		c, err := takeCensus(tx)
@@ -106,7 +106,7 @@ func lanesOf(tx session, due port.Due) ([]int64, error) {
 		}
 		for _, g := range c.groups {
 			if slices.Contains(states, g.State) {
-				lanes = append(lanes, laneOf(g.State, g.Target))
+				lanes = append(lanes, laneOf(due.Kept, g.State, g.Target))
 			}
 		}
 	}

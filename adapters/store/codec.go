@@ -168,6 +168,7 @@ func attemptLayout(c *codec, a *job.Attempt) {
 	c.time(&a.At)
 	word(c, &a.Fate)
 	word(c, &a.Error)
+	word(c, &a.By)
 	pairs(c, &a.Claims)
 }
 

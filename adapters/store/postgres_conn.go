@@ -75,7 +75,7 @@ func (c *postgresConn) queryEach(sql string, args []tuple, scan func(int, row)) 
 	}
 	return c.sendEach(sql, args, func(statement, arrays string) string {
 		// OFFSET keeps the statement whole, so that it is run for each tuple in turn.
-		return "SELECT v.n, q.* FROM " + arrays + ", LATERAL (" + statement + " OFFSET 0) q"
+		return "SELECT v.n, q.* FROM " + arrays + ", LATERAL ((" + statement + ") OFFSET 0) q"
 	}, scan)
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
@@ -19,15 +20,17 @@ type groupName struct {
 	job.GroupKey
 }
 
-// id is derived from the name, so that no writer has to ask for it. It is never zero.
-func (g groupName) id() int64 {
+// hash is the group's id. It is derived from the name, so that no writer has to ask for it. It is never zero.
+func (g groupName) hash() int64 {
 	sum := sha256.Sum256(encode(nil, groupLayout, &g))
 	return int64(binary.BigEndian.Uint64(sum[:])>>1 | 1)
 }
 
+func (g groupName) kept() bool { return g.queue != job.NativeQueue }
+
 // laneOf names the jobs that a claim takes from in order of due time.
-func laneOf(state job.State, target string) int64 {
-	return groupName{GroupKey: job.GroupKey{State: state, Target: target}}.id()
+func laneOf(kept bool, state job.State, target string) int64 {
+	return groupName{strconv.FormatBool(kept), job.GroupKey{State: state, Target: target}}.hash()
 }
 
 // tally is a group's counts, or a change to them.
@@ -70,8 +73,8 @@ func (ts *tallies) of(name groupName) *tally {
 	if t := ts.byName[name]; t != nil {
 		return t
 	}
-	t := ts.withID(name.id())
-	t.name, t.lane = string(encode(nil, groupLayout, new(name))), laneOf(name.State, name.Target)
+	t := ts.withID(name.hash())
+	t.name, t.lane = string(encode(nil, groupLayout, new(name))), laneOf(name.kept(), name.State, name.Target)
 	ts.byName[name] = t
 	return t
 }
