@@ -114,8 +114,9 @@ func (s *Server) objection(c *client, actors map[string]job.Actor) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case fingerprint == "" || c.ctx.Err() != nil:
-		return nil
+	case c.ctx.Err() != nil:
+	case fingerprint == "":
+		c.quiet = time.Now() // the handshake has a limit of its own
 	case !listed:
 		return errRemoved
 	case below(actor.Role, c.role):

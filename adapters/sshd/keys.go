@@ -47,7 +47,7 @@ func (f *keyFile) current() map[string]job.Actor {
 	actors, faults := parseKeys(content)
 	f.content, f.fault, f.actors = content, text.Error(err), actors
 	for _, fault := range faults {
-		f.log.Warn("ssh key ignored", "file", f.path, "why", fault)
+		f.log.Warn("ssh key not taken as written", "file", f.path, "why", fault)
 	}
 	if len(actors) == 0 {
 		f.log.Warn("nobody can log in over ssh", "file", f.path, "why", cmp.Or(f.fault, "it lists no usable key"))
@@ -79,6 +79,9 @@ func parseKeys(content []byte) (actors map[string]job.Actor, faults []string) {
 		if err != nil {
 			faults = append(faults, fmt.Sprintf("line %d: %s", i+1, text.Error(err)))
 			continue
+		}
+		if strings.Contains(actor.Name, "role=") {
+			faults = append(faults, fmt.Sprintf("line %d: a role goes before the key; after it, it is only part of the name", i+1))
 		}
 		if earlier, twice := actors[actor.Fingerprint]; twice {
 			faults = append(faults, fmt.Sprintf("line %d: the key is listed twice, and gets the lower role", i+1))
