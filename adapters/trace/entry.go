@@ -81,7 +81,7 @@ func newShape(key shapeKey) *shape {
 		j.Blocker = junk(CodeBadPolicy, "not a policy", "a readable policy: "+unreadable.Error())
 	case !key.intact:
 		j.Blocker = junk(CodeIdentityMismatch, "edited row", "the bytes and policy that hash to this id")
-	case invalid != nil:
+	case invalid != nil && j.State != job.Done: // a repin may have proved it
 		j.Blocker = junk(CodeBadPins, "malformed pin", "a valid policy: "+invalid.Error())
 	case key.state == stateUnknown:
 		j.Blocker = awaitingReceipt(job.Blockers.New(job.CodeOutcomeUnknown))

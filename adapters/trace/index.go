@@ -95,6 +95,9 @@ func (x *index) notice(ctx context.Context) error {
 		_ = x.disconnect()
 		x.blocks = []*block{{first: math.MinInt64, last: math.MaxInt64}}
 	}
+	if x.file != nil && !x.file.ModTime().Equal(file.ModTime()) {
+		_ = x.disconnect() // SQLite does not notice a backup copied over the file
+	}
 	if x.file = file; x.conn == nil {
 		conn, err := x.journal.connect(ctx, readOnly)
 		if err != nil {

@@ -45,9 +45,20 @@ func (q *Queue) Apply(ctx context.Context, op job.Op, changes []job.Change) []jo
 		}
 		defer func() { _ = tx.Rollback() }()
 		for _, i := range wanted {
-			if outcomes[i], err = q.promote(ctx, tx, op, &changes[i]); err != nil {
+			r, err := readRow(ctx, tx, changes[i].Job.ID)
+			if err != nil && !errors.Is(err, port.ErrNotFound) {
 				return err
 			}
+			// The transaction holds the write lock, so the row cannot change between this comparison and the update.
+			if err != nil || r.version().String() != string(changes[i].Job.Version) {
+				outcomes[i] = job.Outcome{Result: job.Changed, Note: "Its row changed while it was being verified, and was left alone."}
+				continue
+			}
+			if err := promote(ctx, tx, op, &r, &changes[i]); err != nil {
+				return err
+			}
+			outcomes[i].Result = job.Applied
+			defer q.index.suspect(r.rowid)
 		}
 		committing = true
 		return tx.Commit()
@@ -77,27 +88,18 @@ func (q *Queue) objection(op job.Op, c *job.Change) string {
 	return ""
 }
 
-// promote runs under the journal's write lock, so the row cannot change between the comparison and the update.
-func (q *Queue) promote(ctx context.Context, tx *sql.Tx, op job.Op, c *job.Change) (job.Outcome, error) {
-	r, err := readRow(ctx, tx, c.Job.ID)
-	if err != nil && !errors.Is(err, port.ErrNotFound) {
-		return job.Outcome{}, err
-	}
-	if err != nil || r.version().String() != string(c.Job.Version) {
-		return job.Outcome{Result: job.Changed, Note: "Its row changed while it was being verified, and was left alone."}, nil
-	}
-	q.index.suspect(r.rowid)
+func promote(ctx context.Context, tx *sql.Tx, op job.Op, r *row, c *job.Change) error {
 	if _, err := tx.ExecContext(ctx, createPromotions); err != nil {
-		return job.Outcome{}, err
+		return err
 	}
 	v := c.Verdict
 	if _, err := tx.ExecContext(ctx, `INSERT INTO indoubt_readbacks VALUES (?, ?, 'readback', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		r.id, time.Now().UTC().Format(time.RFC3339), v.Basis, op.Actor.Name, op.Run, r.failure, c.Job.Key,
 		v.Facts.Get(witness.FactWitnessKey), v.Facts.Get(witness.FactProfile), v.Inclusion.Index, v.Inclusion.Size, v.Inclusion.Root); err != nil {
-		return job.Outcome{}, err
+		return err
 	}
-	_, err = tx.ExecContext(ctx, `UPDATE submissions SET state = 'verified', error = NULL WHERE rowid = ?`, r.rowid)
-	return job.Outcome{Result: job.Applied}, err
+	_, err := tx.ExecContext(ctx, `UPDATE submissions SET state = 'verified', error = NULL WHERE rowid = ?`, r.rowid)
+	return err
 }
 
 func hasPromotions(ctx context.Context, conn connection) (exists bool, err error) {

@@ -34,9 +34,6 @@ type Checkpoint struct {
 // EntryHash is the witness's name for the checkpoint with this signing digest.
 func EntryHash(digest Hash) Hash { return sha256.Sum256(digest[:]) }
 
-// Label names the checkpoint for people.
-func (c *Checkpoint) Label() string { return c.LogID + " #" + c.Size }
-
 // signedFields are in the order of the signing body.
 var signedFields = []string{"key_id", "kind", "log_id", "mmr_size", "prev_root", "prev_size", "root", "timestamp", "v"}
 

@@ -2,6 +2,7 @@ package witness
 
 import (
 	"crypto/ed25519"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -52,10 +53,12 @@ func lack(outcome string, cause error) *failure {
 type statement struct {
 	*Checkpoint // nil if it is malformed
 	trust
+	exact Hash // of the frozen bytes, which no receipt covers
 }
 
 // examineCheckpoint runs the three checks that need no receipt.
 func examineCheckpoint(file []byte, policy Policy) (s statement, _ *failure) {
+	s.exact = sha256.Sum256(file)
 	var err error
 	if s.Checkpoint, err = ParseCheckpoint(file); err != nil {
 		return s, fail(CheckStructure, job.OutcomeMismatch, fmt.Errorf("the checkpoint is malformed: %w", err))

@@ -102,7 +102,7 @@ func (s statement) identities() job.Fields {
 	if s.Checkpoint == nil {
 		return nil
 	}
-	return Identities(s.Digest).With("checkpoint", text.Line(s.Label()))
+	return append(job.Fields{}.With("checkpoint", text.Line(s.LogID)+" #"+s.Size).With("bytes sha256", s.exact.String()), Identities(s.Digest)...)
 }
 
 func (r reading) checks() []job.Check {
