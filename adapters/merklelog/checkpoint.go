@@ -3,6 +3,7 @@ package merklelog
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
 	"fmt"
 
 	"github.com/transparency-dev/formats/log"
@@ -41,13 +42,21 @@ type Proof struct {
 	Path        [][]byte
 }
 
-// Holds reports whether the path leads from the leaf to the root.
-func (p *Proof) Holds() bool {
-	return proof.VerifyInclusion(hasher, p.Index, p.Size, p.Leaf, p.Path, p.Root) == nil
+// Check is the step that follows the path from the leaf to the root.
+func (p *Proof) Check() (string, error) {
+	if proof.VerifyInclusion(hasher, p.Index, p.Size, p.Leaf, p.Path, p.Root) != nil {
+		return "", errors.New("the inclusion path does not lead from the entry to the root")
+	}
+	return fmt.Sprintf("the path leads from leaf %d to the root", p.Index), nil
 }
 
-// Under reports whether the proof is for the tree that the checkpoint states.
-func (p *Proof) Under(c *Checkpoint) bool { return p.Size == c.Size && bytes.Equal(p.Root, c.Hash) }
+// CheckUnder is the step that compares the proof's tree with the one that the log signed.
+func (p *Proof) CheckUnder(c *Checkpoint) (string, error) {
+	if p.Size != c.Size || !bytes.Equal(p.Root, c.Hash) {
+		return "", errors.New("the checkpoint states another root or size than the proof")
+	}
+	return fmt.Sprintf("the log signed that root, at size %d", c.Size), nil
+}
 
 // Display returns the proof as an operator sees it.
 func (p *Proof) Display() *job.Inclusion {

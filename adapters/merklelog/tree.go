@@ -189,3 +189,11 @@ func expand(content []byte) [][][]byte {
 	}
 	return rows
 }
+
+// Forget frees a level-0 tile, so that a long scan holds only the levels above.
+// The last tile is on every path, and stays.
+func (t *Tree) Forget(tile uint64) {
+	if (tile+1)*TileWidth < t.size {
+		delete(t.tiles, TileID{Index: tile})
+	}
+}
