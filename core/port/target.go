@@ -2,6 +2,7 @@ package port
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
@@ -69,6 +70,10 @@ type Preparer interface {
 	// Prepare returns the claims to record in each attempt. A failure costs no job an attempt.
 	Prepare(ctx context.Context) (map[string]string, error)
 }
+
+// ErrStoreBehind is in the chain of an error from Prepare when the target can show that
+// the store has lost writes, as after a restore. Its other jobs may then have been sent too.
+var ErrStoreBehind = errors.New("the store is behind")
 
 // Timekeeper is a sender for which a job can be too early or too late.
 type Timekeeper interface {
