@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// HashSize is the length of every hash, in bytes.
+	HashSize   = sha256.Size
 	tileHeight = 8
 	// TileWidth is the number of hashes in a full tile.
 	TileWidth = 1 << tileHeight
@@ -170,15 +172,15 @@ func (t *Tree) tile(ctx context.Context, id TileID) ([][][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(content) < width*sha256.Size {
-		return nil, fmt.Errorf("tile %d of level %d has %d hashes, and should have %d", id.Index, id.Level, len(content)/sha256.Size, width)
+	if len(content) < width*HashSize {
+		return nil, fmt.Errorf("tile %d of level %d has %d hashes, and should have %d", id.Index, id.Level, len(content)/HashSize, width)
 	}
-	t.tiles[id] = expand(content[:width*sha256.Size])
+	t.tiles[id] = expand(content[:width*HashSize])
 	return t.tiles[id], nil
 }
 
 func expand(content []byte) [][][]byte {
-	rows := [][][]byte{slices.Collect(slices.Chunk(content, sha256.Size))}
+	rows := [][][]byte{slices.Collect(slices.Chunk(content, HashSize))}
 	for len(rows) < tileHeight {
 		below := rows[len(rows)-1]
 		row := make([][]byte, len(below)/2)

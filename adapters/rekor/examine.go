@@ -2,15 +2,14 @@ package rekor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/indoubt/indoubt/adapters/merklelog"
 	"github.com/indoubt/indoubt/adapters/rekor/trust"
 	"github.com/indoubt/indoubt/core/job"
-	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
 )
 
@@ -34,9 +33,5 @@ func (t *target) Examine(ctx context.Context) []job.Check {
 	if err == nil {
 		return []job.Check{root, {Name: "checkpoint", Status: job.Passed, Detail: fmt.Sprintf("%s signs %d entries", heads[0].Tree(), heads[0].Size)}}
 	}
-	head := job.Check{Name: "checkpoint", Status: job.Failed, Detail: text.Error(err), Fix: "check the url and the network"}
-	if p, ok := errors.AsType[*problem.Problem](err); ok && p.Next != "" {
-		head.Detail, head.Fix = text.Error(p.Cause), text.Safe(p.Next)
-	}
-	return []job.Check{root, head}
+	return []job.Check{root, merklelog.Failure("checkpoint", err)}
 }
