@@ -61,6 +61,12 @@ func (v *Verdict) LastCheck() LastCheck {
 	return LastCheck{Outcome: v.Outcome, At: v.At, Summary: v.Summary}
 }
 
+// Dispute overturns the verdict, because other jobs' evidence contradicts it.
+func (v *Verdict) Dispute(summary string) {
+	v.Conclusion, v.Outcome, v.Summary = Conflict, OutcomeInconsistent, summary
+	v.Checks = append(v.Checks, Check{Name: "one_root_per_size", Status: Failed, Detail: summary})
+}
+
 // Unanswered reports whether the target could not be asked.
 func (v *Verdict) Unanswered() bool {
 	return v.Outcome == OutcomeUnreachable || v.Outcome == OutcomeRPCUnavailable

@@ -68,6 +68,9 @@ type Admission struct {
 	Owned   bool // refused because Holder has its Subject.Owns
 }
 
+// ErrClosed means that the store will never answer again, so that there is no use in retrying.
+var ErrClosed = errors.New("the store is closed")
+
 // ErrStale means that an atomic batch met a version that had moved on. Only its evidence was written.
 var ErrStale = errors.New("changed meanwhile")
 

@@ -100,10 +100,7 @@ func (c *Case) dispute(disputed []job.Head) {
 	for _, own := range c.Verdict.Heads {
 		for _, other := range disputed {
 			if other.Tree == own.Tree && other.Size == own.Size && other.Root != own.Root {
-				v := &c.Verdict
-				v.Conclusion, v.Outcome = job.Conflict, job.OutcomeInconsistent
-				v.Summary = fmt.Sprintf("At tree size %d this evidence has root %.16s, and other signed evidence has %.16s.", own.Size, own.Root, other.Root)
-				v.Checks = append(v.Checks, job.Check{Name: "one_root_per_size", Status: job.Failed, Detail: v.Summary})
+				c.Verdict.Dispute(fmt.Sprintf("At tree size %d this evidence has root %.16s, and other signed evidence has %.16s.", own.Size, own.Root, other.Root))
 				return
 			}
 		}
