@@ -35,6 +35,14 @@ type Group struct {
 	Estimate  bool      `json:"estimate,omitempty"`
 }
 
+// Failures is how many of the group's attempts failed: all but those that are in flight or landed.
+func (g *Group) Failures() int {
+	if g.State.InFlight() || g.State == Done {
+		return max(g.Attempts-g.Count, 0)
+	}
+	return g.Attempts
+}
+
 // Count returns the number of jobs in any of the states.
 func (s *Summary) Count(states ...State) int {
 	total := 0
