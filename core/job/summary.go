@@ -75,3 +75,11 @@ type Wallet struct {
 	Pausable bool     `json:"pausable,omitempty"`
 	Paused   bool     `json:"paused,omitempty"`
 }
+
+// Earliest returns the earlier of two times, of which either may be unknown.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
