@@ -16,11 +16,11 @@ import (
 
 	"github.com/indoubt/indoubt/adapters/adaptertest"
 	"github.com/indoubt/indoubt/adapters/httpapi"
+	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/query"
-	"github.com/indoubt/indoubt/core/queues"
 )
 
 // keyed admits payloads of the form key=content.
@@ -61,20 +61,20 @@ type fixture struct {
 	t       *testing.T
 	address string
 	store   *lossyStore
-	queues  *queues.Set
+	console *console.Console
 	log     *adaptertest.Transcript
 }
 
-func newFixture(t *testing.T, c httpapi.Config, edits ...func(*httpapi.Backend)) *fixture {
+func newFixture(t *testing.T, c httpapi.Config) *fixture { return newFixtureAs(t, c, job.Operator) }
+
+func newFixtureAs(t *testing.T, c httpapi.Config, role job.Role) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, store: &lossyStore{Store: adaptertest.Store(t)}, log: &adaptertest.Transcript{}}
-	f.queues = queues.New(f.store, port.Targets{All: []*port.Target{{Name: "log", Kind: "keyed", Freezer: keyed{}, Retry: job.DefaultRetry}}}, nil)
-	backend := httpapi.Backend{Queues: f.queues, Ready: f.store.ready, Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	targets := port.Targets{All: []*port.Target{{Name: "log", Kind: "keyed", Freezer: keyed{}, Retry: job.DefaultRetry}}}
+	f.console = console.NewSystem(console.Options{Store: f.store, Targets: targets}).Console(console.Session{Actor: job.Actor{Role: role}})
+	backend := httpapi.Backend{Console: f.console, Ready: f.store.ready, Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, "indoubt_up 1")
 	})}
-	for _, edit := range edits {
-		edit(&backend)
-	}
 	server, err := httpapi.Listen("127.0.0.1:0", c, backend, slog.New(slog.NewTextHandler(f.log, nil)))
 	must(t, err)
 	stopped := make(chan error)
@@ -142,7 +142,7 @@ func (f *fixture) raw(request string) string {
 
 func (f *fixture) wantJobs(want int) {
 	f.t.Helper()
-	if got, err := f.queues.Count(f.t.Context(), query.Filter{}, time.Now()); err != nil || got != want {
+	if got, err := f.console.Count(f.t.Context(), query.Filter{}); err != nil || got != want {
 		f.t.Errorf("%d jobs, want %d: %v", got, want, err)
 	}
 }

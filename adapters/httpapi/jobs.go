@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,19 +32,13 @@ type admission struct {
 
 // enqueue takes the body, byte for byte, as one job's payload.
 func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) *refusal {
-	if s.backend.ReadOnly {
-		return refuse(http.StatusForbidden, codeReadOnly, "this server is read-only")
-	}
 	params, f := parameters(r, "target", "tenant", "label", "verifier")
 	if f != nil {
 		return f
 	}
-	if params.Get("target") == "" {
+	target := params.Get("target")
+	if target == "" {
 		return refuse(http.StatusBadRequest, codeBadRequest, "name a target: POST /v1/jobs?target=NAME, with the payload as the body")
-	}
-	target, err := s.backend.Queues.Native.Target(params.Get("target"))
-	if err != nil {
-		return refuse(http.StatusBadRequest, codeBadRequest, err.Error())
 	}
 	item := native.Item{Tenant: params.Get("tenant"), Label: params.Get("label")}
 	if params.Has("verifier") {
@@ -54,13 +49,19 @@ func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) *refusal {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), storeTimeout)
 	defer cancel()
-	receipt := s.backend.Queues.Native.Enqueue(ctx, target, []native.Item{item})[0]
-	if receipt.Err != nil {
-		return refusalOf(receipt)
+	receipts, err := s.backend.Console.Enqueue(ctx, target, []native.Item{item})
+	switch {
+	case err != nil && problem.KindOf(err) == problem.KindRefused:
+		return refuse(http.StatusForbidden, codeReadOnly, err.Error())
+	case err != nil:
+		return refuse(http.StatusBadRequest, codeBadRequest, err.Error())
+	case receipts[0].Err != nil:
+		return refusalOf(receipts[0])
 	}
+	receipt := receipts[0]
 	status, admitted := http.StatusAccepted, admission{receipt.ID, receipt.Created, job.Queued}
 	if receipt.Created {
-		s.logFor(r).Info("http enqueued", "job", string(receipt.ID), "target", target.Name)
+		s.logFor(r).Info("http enqueued", "job", string(receipt.ID), "target", target)
 	} else if admitted.State, f = s.repeat(ctx, receipt.ID); f != nil {
 		return f
 	} else {
@@ -124,42 +125,38 @@ func refusalOf(receipt native.Receipt) *refusal {
 
 // repeat judges a request whose job exists. It is a success only if that job has landed or is on its way.
 func (s *Server) repeat(ctx context.Context, id job.ID) (job.State, *refusal) {
-	rows, err := s.backend.Queues.Native.List(ctx, query.Listing{Filter: query.Filter{}.With(query.ID, string(id)), Limit: 1})
+	existing, err := s.backend.Console.Find(ctx, query.Filter{}.With(query.Queue, job.NativeQueue).With(query.ID, string(id)), string(id))
 	var f *refusal
 	switch {
+	case errors.Is(err, port.ErrNotFound):
+		f = refuse(http.StatusConflict, codeStopped, "its job was purged, and the effect key stays taken")
 	case err != nil:
 		f = unavailable(err)
-	case len(rows) == 0:
-		f = refuse(http.StatusConflict, codeStopped, "its job was purged, and the effect key stays taken")
-	case rows[0].State == job.Held:
+	case existing.State == job.Held:
 		f = refuse(http.StatusServiceUnavailable, codePendingProof, "its job may have landed, and is not sent again without proof").retryAfter(heldRetry)
-	case rows[0].State == job.Dead, rows[0].State == job.Cancelled, rows[0].State == job.Abandoned:
+	case existing.State == job.Dead, existing.State == job.Cancelled, existing.State == job.Abandoned:
 		f = refuse(http.StatusConflict, codeStopped, "its job has stopped; only an operator can requeue or supersede it")
 	default:
-		return rows[0].State, nil
+		return existing.State, nil
 	}
-	if f.Existing = id; len(rows) > 0 {
-		f.State, f.Blocker = rows[0].State, rows[0].Blocker
-	}
+	f.Existing, f.State, f.Blocker = id, existing.State, existing.Blocker
 	return "", f
 }
 
-// lookUp finds a job of any queue by the start of its id, key, digest, UUID or transaction hash.
+// lookUp finds a job by the start of its id, key, digest, UUID or transaction hash.
 func (s *Server) lookUp(w http.ResponseWriter, r *http.Request) *refusal {
 	params, f := parameters(r, "queue")
 	if f != nil {
 		return f
 	}
-	var scope query.Filter
-	if params.Has("queue") {
-		scope = scope.With(query.Queue, params.Get("queue"))
-	}
-	if err := s.backend.Queues.Check(scope); err != nil {
+	// One queue only, so that a caller's miss never scans a table that is someone else's.
+	scope, err := s.backend.Console.ParseFilter(query.Filter{}.With(query.Queue, cmp.Or(params.Get("queue"), job.NativeQueue)).String())
+	if err != nil {
 		return refuse(http.StatusBadRequest, codeBadRequest, err.Error())
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), storeTimeout)
 	defer cancel()
-	found, err := s.backend.Queues.Find(ctx, scope, r.PathValue("id"))
+	found, err := s.backend.Console.Find(ctx, scope, r.PathValue("id"))
 	switch {
 	case errors.Is(err, port.ErrNotFound):
 		return refuse(http.StatusNotFound, codeNotFound, err.Error())

@@ -21,7 +21,7 @@ func TestEnqueueAndLookUp(t *testing.T) {
 	const payload, verifier = "\ufeffa=1 \r\n", "-----BEGIN PUBLIC KEY-----\n+/=\n"
 	first := f.want(f.ask(enqueue+"&tenant=acme&verifier="+url.QueryEscape(verifier), payload), 202, "jobCreated", true)
 	id := first.fields["jobId"].(string)
-	if s := adaptertest.Load(t, f.queues.Native, job.ID(id)).Subject; string(s.Payload) != payload || s.Params["verifier"] != verifier {
+	if s := adaptertest.Load(t, f.store.Jobs(job.NativeQueue), job.ID(id)).Subject; string(s.Payload) != payload || s.Params["verifier"] != verifier {
 		t.Errorf("the job was not frozen as given: %+v", s)
 	}
 	f.want(f.ask(enqueue, payload), 200, "jobId", id, "jobCreated", false, "state", "queued")
@@ -57,7 +57,7 @@ func TestRepeatOfAJobThatIsNotMoving(t *testing.T) {
 	f := newFixture(t, httpapi.Config{})
 	stopped := func(payload string, move func(*job.Record)) string {
 		id := f.ask(enqueue, payload).fields["jobId"].(string)
-		record := adaptertest.Load(t, f.queues.Native, job.ID(id)).Record
+		record := adaptertest.Load(t, f.store.Jobs(job.NativeQueue), job.ID(id)).Record
 		move(record)
 		_, err := f.store.Commit(t.Context(), port.Batch{Updates: []job.Record{*record}})
 		must(t, err)
@@ -109,8 +109,8 @@ func TestBadRequestsMakeNoJob(t *testing.T) {
 	f.wantJobs(0)
 }
 
-func TestReadOnly(t *testing.T) {
-	f := newFixture(t, httpapi.Config{}, func(b *httpapi.Backend) { b.ReadOnly = true })
+func TestTheGateCanRefuseAdmission(t *testing.T) {
+	f := newFixtureAs(t, httpapi.Config{}, job.Viewer)
 	f.want(f.ask(enqueue, "a=1"), 403, "code", "READ_ONLY", "jobCreated", false)
 	f.wantJobs(0)
 }

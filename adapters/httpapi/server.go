@@ -14,8 +14,8 @@ import (
 
 	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/adapters/webclient"
+	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/problem"
-	"github.com/indoubt/indoubt/core/queues"
 )
 
 const (
@@ -48,8 +48,7 @@ type Config struct {
 
 // Backend is what the server stands in front of.
 type Backend struct {
-	Queues   *queues.Set
-	ReadOnly bool
+	Console *console.Console
 	// Ready returns why jobs cannot be admitted, or nil.
 	Ready   func(context.Context) error
 	Metrics http.Handler

@@ -90,7 +90,7 @@ func (t *tally) add(more job.Group) {
 	group := &t.list[at]
 	group.Count += more.Count
 	group.Attempts += more.Attempts
-	group.Oldest, group.CountedAt = earliestKnown(group.Oldest, more.Oldest), earliestKnown(group.CountedAt, more.CountedAt)
+	group.Oldest, group.CountedAt = job.Earliest(group.Oldest, more.Oldest), job.Earliest(group.CountedAt, more.CountedAt)
 	group.Estimate = group.Estimate || more.Estimate
 }
 
@@ -109,13 +109,6 @@ func (c *census) aged(rows int) []job.Group {
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earliestKnown(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a
