@@ -37,7 +37,7 @@ type Terminal struct {
 }
 
 // Size is a window's size in cells.
-type Size struct{ Width, Height int }
+type Size = struct{ Width, Height int }
 
 // sizeOf bounds a window, since a screen takes memory for each cell.
 func sizeOf(w ssh.Window) Size {
