@@ -110,7 +110,11 @@ func (s *Set) admits(f query.Filter, i int) bool {
 	return f.Admits(query.Queue, s.sources[i].Name) && (i < s.listed || f.Admits(query.State, string(job.Abandoned)))
 }
 
-const streamPage = 5000
+// Pages grow as a stream goes on: a source with no index for the order scans once for each.
+const (
+	firstPage   = 2500
+	largestPage = 80_000
+)
 
 // Each yields every match in order, reading each queue once. A queue that
 // fails yields one Failure, and the others carry on.
@@ -119,7 +123,7 @@ func (s *Set) Each(ctx context.Context, f query.Filter, order query.Order, now t
 		var streams []*stream
 		for i, source := range s.sources {
 			if s.admits(f, i) {
-				streams = append(streams, &stream{source: source, next: query.Listing{Filter: f, Order: order, Limit: streamPage, Now: now}})
+				streams = append(streams, &stream{source: source, next: query.Listing{Filter: f, Order: order, Limit: firstPage, Now: now}})
 			}
 		}
 		for {
@@ -154,7 +158,7 @@ func (s *stream) fill(ctx context.Context) (err error) {
 	}
 	s.rows, err = s.source.Queue.List(ctx, s.next)
 	if s.ended = err != nil || len(s.rows) < s.next.Limit; !s.ended {
-		s.next.After = s.rows[len(s.rows)-1].Cursor
+		s.next.After, s.next.Limit = s.rows[len(s.rows)-1].Cursor, min(2*s.next.Limit, largestPage)
 	}
 	return err
 }

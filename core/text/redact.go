@@ -19,6 +19,7 @@ const (
 var (
 	urlPattern        = regexp.MustCompile(`(?i)\b([a-z][a-z0-9+.-]*:(?:\\?/){2})(?:[^\s/"'<>]*@)?([^\s/\\?#"'<>,;)]*)(?:[/\\?#][^\s"'<>]*)?`)
 	credentialPattern = regexp.MustCompile(`(?i)(\bbearer\s+|\b(?:password|passwd|token|secret|api[_-]?key)"?\s*=\s*|"(?:password|token|secret|api[_-]?key)"\s*:\s*)(?:"[^"]*"|'[^']*'|[^\s"',;&]+)`)
+	credentialWords   = []string{"bearer", "passw", "token", "secret", "key"}
 
 	// Secrets are process-wide because any peer may echo any of them in an error.
 	secrets struct {
@@ -64,7 +65,12 @@ func Redact(s string) string {
 	if strings.Contains(s, ":/") || strings.Contains(s, `:\/`) {
 		s = urlPattern.ReplaceAllString(s, "$1$2")
 	}
-	return credentialPattern.ReplaceAllString(RedactSecrets(s), "${1}"+redacted)
+	s = RedactSecrets(s)
+	// Most errors hold no such word, and the pattern costs far more than looking for one.
+	if lower := strings.ToLower(s); slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(lower, word) }) {
+		s = credentialPattern.ReplaceAllString(s, "${1}"+redacted)
+	}
+	return s
 }
 
 // RedactSecrets removes registered secrets only, for text whose URLs are part of its meaning.
