@@ -52,11 +52,14 @@ func (e *Envelope) proposeV1(verifiers []Verifier) (request, body object, err er
 		if at < 0 {
 			return nil, nil, e.whyUnverified(1, i, verifiers)
 		}
-		encoded := PEM(verifiers[at])
-		if !slices.ContainsFunc(used, func(other []byte) bool { return bytes.Equal(other, encoded) }) {
-			used = append(used, encoded)
+		if verifierOf[signature.Sig.text] != nil {
+			continue // a plain repeat, which the log drops
 		}
-		verifierOf[signature.Sig.text] = encoded
+		encoded := PEM(verifiers[at])
+		if slices.ContainsFunc(used, func(other []byte) bool { return bytes.Equal(other, encoded) }) {
+			return nil, nil, errors.New("it has two signatures by one key, which Rekor v1 refuses; keep one")
+		}
+		verifierOf[signature.Sig.text], used = encoded, append(used, encoded)
 	}
 	var signatures []object
 	for _, signature := range slices.Sorted(maps.Keys(verifierOf)) {

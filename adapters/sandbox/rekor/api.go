@@ -29,7 +29,7 @@ func (l *Log) newRoutes() http.Handler {
 	routes.HandleFunc("POST /api/v1/index/retrieve", l.searchIndex)
 	routes.HandleFunc("GET /api/v1/log", l.info)
 	routes.HandleFunc("GET /api/v1/log/proof", l.consistency)
-	routes.HandleFunc("GET /api/v1/log/publicKey", func(w http.ResponseWriter, _ *http.Request) { w.Write(l.signer.PEM()) })
+	routes.HandleFunc("GET /api/v1/log/publicKey", func(w http.ResponseWriter, _ *http.Request) { w.Write(l.PublicKey()) })
 	return routes
 }
 

@@ -70,8 +70,8 @@ func canonicalize(proposal []byte) (canonical, error) {
 	return canonical{body: body, envelope: envelopeHash, keys: []string{"sha256:" + envelopeHash, "sha256:" + payloadHash}}, nil
 }
 
-// assign finds each signature's verifier. As on the real server, a verifier
-// that fits no signature is an error, unless every signature already has one.
+// assign finds each signature's verifier. As on the real server, a verifier serves one
+// signature, and one that fits none is an error unless every signature already has its own.
 func assign(verifierOf map[string][]byte, verifiers [][]byte, message []byte) error {
 	if len(verifierOf) == 0 {
 		return errors.New("the envelope has no signature")
@@ -88,6 +88,7 @@ func assign(verifierOf map[string][]byte, verifiers [][]byte, message []byte) er
 			if found == nil && err == nil && verifies(key, message, raw) {
 				verifierOf[signature] = encoded
 				open--
+				break
 			}
 		}
 		if open == 0 {

@@ -89,6 +89,9 @@ func (l *Log) TrustedRoot() []byte {
 	}, "", "  "))
 }
 
+// PublicKey returns the log's key as PEM.
+func (l *Log) PublicKey() []byte { return l.signer.PEM() }
+
 // Add logs an envelope as a client does that waits for its answer.
 func (l *Log) Add(envelope, verifier []byte) (Entry, error) { return l.add(envelope, verifier, true) }
 
@@ -206,7 +209,9 @@ func (l *Log) Skew(offset time.Duration) {
 // Tamper replaces the active shard's leaf at that position, and signs the forked tree from then on.
 func (l *Log) Tamper(position int) {
 	l.rewrite(func(leaves []*leaf) []*leaf {
-		leaves[position] = newLeaf(canonical{body: fmt.Appendf(nil, `{"replaces":%q}`, leaves[position].uuid)})
+		old := leaves[position]
+		leaves[position] = newLeaf(canonical{body: fmt.Appendf(nil, `{"replaces":%q}`, old.uuid)})
+		leaves[position].time = old.time
 		return leaves
 	})
 }
