@@ -241,7 +241,7 @@ func FuzzVerifyProof(f *testing.F) {
 	key := must(target.Sender.(port.Preparer).Prepare(f.Context()))["log_key"]
 	f.Add(target.Sender.Send(f.Context(), []job.Subject{{Payload: []byte("a")}, {Payload: []byte("b")}})[0].Evidence[0].Body)
 	f.Fuzz(func(t *testing.T, proof []byte) {
-		if locallog.VerifyProof([]byte("never logged"), proof, key).Is(job.Landed) {
+		if v := locallog.VerifyProof([]byte("never logged"), proof, key); v.Is(job.Landed) {
 			t.Error("a file that was never logged is proven")
 		}
 	})
