@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -126,7 +127,7 @@ func TestTLSOnLoopbackByDefault(t *testing.T) {
 	}
 	response, err := donor.Client().Get("https://" + server.Addr().String() + "/healthz")
 	must(t, err)
-	if response.Body.Close(); response.StatusCode != 200 {
+	if response.Body.Close(); response.StatusCode != http.StatusOK {
 		t.Errorf("got %s", response.Status)
 	}
 }

@@ -3,6 +3,7 @@ package metrics_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -95,7 +96,7 @@ func (f *fixture) runUntil(n int, state job.State) {
 func (f *fixture) scrape() map[string]float64 {
 	f.console.Status(f.t.Context())
 	recorder := httptest.NewRecorder()
-	f.ServeHTTP(recorder, httptest.NewRequest("GET", "/metrics", nil))
+	f.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	samples := map[string]float64{}
 	for _, match := range regexp.MustCompile(`(?m)^indoubt_(.*) (\S+)$`).FindAllStringSubmatch(recorder.Body.String(), -1) {
 		value, err := strconv.ParseFloat(match[2], 64)

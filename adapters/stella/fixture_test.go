@@ -1,6 +1,7 @@
 package stella_test
 
 import (
+	"context"
 	"crypto/rand"
 	"net/url"
 	"strings"
@@ -64,6 +65,10 @@ func (f *fixture) exec(sql string, args ...any) {
 func (f *fixture) role() (name, dsn string) {
 	name = "role_" + strings.ToLower(rand.Text())
 	f.exec("CREATE ROLE " + name + " LOGIN PASSWORD 'correct-horse'")
+	f.t.Cleanup(func() {
+		_, err := f.table.Pool.Exec(context.Background(), "DROP OWNED BY "+name+"; DROP ROLE "+name)
+		must(f.t, err)
+	})
 	address, err := url.Parse(f.dsn)
 	must(f.t, err)
 	address.User = url.UserPassword(name, "correct-horse")

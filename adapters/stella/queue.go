@@ -4,6 +4,7 @@ package stella
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,7 +64,7 @@ type Queue struct {
 
 	overview overview
 
-	// Costly counts run in the background, until Close.
+	// Counts run in the background, until Close.
 	lifetime   context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -134,13 +135,15 @@ func readVerifier(path setting.Path) (string, error) {
 	}
 }
 
+var dotNetDSN = regexp.MustCompile(`(?i)^(host|server|database|username|user id)=\S*;`)
+
 func newPool(dsn string) (*pgxpool.Pool, error) {
 	const example = "write it like postgres://user:password@host:5432/database"
 	dsn = strings.TrimSpace(dsn)
 	if dsn == "" {
 		return nil, problem.BadInput("the dsn is missing").Then(example)
 	}
-	if first, _, _ := strings.Cut(dsn, " "); strings.Contains(first, ";") && !strings.Contains(first, "://") {
+	if dotNetDSN.MatchString(dsn) {
 		return nil, problem.BadInput("the dsn is a .NET connection string").Then(example)
 	}
 	config, err := pgxpool.ParseConfig(dsn)

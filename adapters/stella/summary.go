@@ -14,14 +14,6 @@ import (
 )
 
 const (
-	// smallPart is the most rows that a refresh reads by itself. Larger parts are counted in the background.
-	smallPart = 5000
-	// After a background count the database rests for a multiple of what the count
-	// cost: briefly if the part is known to have changed, and else for long.
-	shortRest, longRest = 10, 100
-	// maxReuse bounds the life of a census whose stamp has not moved, since a stamp can miss a change.
-	maxReuse = time.Minute
-
 	stalledAfter = 2 * time.Minute
 	purgeWarning = 72 * time.Hour
 )
@@ -32,12 +24,6 @@ type overview struct {
 	waiting, dead, rest part
 	progress            time.Time
 	writes              atomic.Int64
-}
-
-// part is a set of statuses with its latest census.
-type part struct {
-	latest   atomic.Pointer[census]
-	counting atomic.Bool
 }
 
 // stamp is what a partial index says of its rows. Nearly any change to them moves it.
@@ -93,79 +79,32 @@ func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
 	if err != nil {
 		return job.Summary{}, err
 	}
-	var all tally
-	for _, p := range []survey{
+	surveys := []survey{
 		{&o.waiting, "status IN ('pending', 'retrying')", true, basis{g.waiting, marks, writes}, g.waiting.rows},
 		{&o.dead, "status = 'dead_letter'", true, basis{g.dead, marks, writes}, g.dead.rows},
 		{&o.rest, "status NOT IN ('pending', 'retrying', 'dead_letter')", false, basis{stamp{}, marks, writes}, g.waiting.rows + g.dead.rows},
-	} {
-		groups, err := q.groups(ctx, p)
+	}
+	for _, s := range surveys {
+		if s.awaited() || s.due() {
+			q.startCount(s)
+		}
+	}
+	var all tally
+	for _, s := range surveys {
+		groups, err := s.groups(ctx)
 		if err != nil {
 			return job.Summary{}, err
 		}
 		for _, group := range groups {
 			all.add(group)
 		}
-		o.progress = later(o.progress, p.latest.Load().worked)
+		o.progress = later(o.progress, s.latest.worked)
 	}
 	// A row that was proven landed before it became submitted was written back by us, not by the worker.
 	if proof := marks.byID[g.lastSubmitted].Verdict; !proof.Is(job.Landed) || proof.At.After(g.submittedAt.Add(time.Second)) {
 		o.progress = later(o.progress, g.submittedAt)
 	}
 	return job.Summary{Groups: all.list, LastProgress: o.progress, Notices: q.notices(&g, o.progress)}, nil
-}
-
-// survey is a part as one refresh finds it.
-type survey struct {
-	*part
-	where   string
-	indexed bool // if not, a census scans the whole table, and nothing shows whether it is out of date
-	basis   basis
-	reads   int // the rows that a census is known to read
-}
-
-func (q *Queue) groups(ctx context.Context, s survey) ([]job.Group, error) {
-	old := s.latest.Load()
-	if old != nil && !s.indexed {
-		s.reads += old.rows
-	}
-	if old == nil || s.reads <= smallPart || s.indexed && old.rows == 0 {
-		fresh, err := q.takeCensus(ctx, s.where, s.basis)
-		if err != nil {
-			return nil, err
-		}
-		s.latest.Store(fresh)
-		return fresh.groups, nil
-	}
-	unchanged, rest := old.basis == s.basis, shortRest*old.cost
-	if unchanged && s.indexed {
-		rest = max(longRest*old.cost, maxReuse)
-	} else if unchanged {
-		rest = longRest * old.cost
-	}
-	if time.Since(old.at) > rest {
-		q.recount(s, old)
-	}
-	switch {
-	case !s.indexed:
-		return old.aged(old.rows), nil
-	case unchanged:
-		return old.groups, nil
-	}
-	return old.aged(s.basis.stamp.rows), nil
-}
-
-// recount replaces a census in the background. If that fails the old one stays, and shows its age.
-func (q *Queue) recount(s survey, old *census) {
-	if !s.counting.CompareAndSwap(false, true) {
-		return
-	}
-	q.background.Go(func() {
-		defer s.counting.Store(false)
-		if fresh, err := q.takeCensus(q.lifetime, s.where, s.basis); err == nil {
-			s.latest.CompareAndSwap(old, fresh)
-		}
-	})
 }
 
 func (q *Queue) notices(g *glance, progress time.Time) []job.Notice {

@@ -1,6 +1,7 @@
 package stella_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -108,4 +109,21 @@ func TestRetention(t *testing.T) {
 	if said := warnings(f.summary()) + fmt.Sprint(f.load(ids[0]).Fields); strings.Contains(said, "purges") {
 		t.Errorf("with no retention it still says: %s", said)
 	}
+}
+
+func TestCountOutlivesAPollThatGivesUp(t *testing.T) {
+	f := newFixture(t)
+	f.insert(sandbox.Row{Status: "submitting"})
+	// A row policy that is slow for this one row stands in for a huge table.
+	role, dsn := f.role()
+	f.exec("GRANT USAGE ON SCHEMA attestor TO " + role + "; GRANT SELECT ON QUEUE TO " + role + `;
+		ALTER TABLE QUEUE ENABLE ROW LEVEL SECURITY;
+		CREATE POLICY slow ON QUEUE USING (pg_sleep(0.5) IS NOT NULL)`)
+	f.Queue = f.open(stella.Config{DSN: dsn})
+	eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 250*time.Millisecond)
+		defer cancel()
+		summary, err := f.Summary(ctx)
+		return err == nil && summary.Count(job.Sending) == 1
+	})
 }
