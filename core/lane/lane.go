@@ -63,7 +63,7 @@ type Lane struct {
 // Slot is a nonce and everything that was signed for it.
 type Slot struct {
 	Nonce    uint64    `json:"nonce"`
-	Job      job.ID    `json:"job,omitempty"` // empty for a no-op that only spends the nonce
+	Job      job.ID    `json:"job,omitempty"` // empty for a no-op that only spends the nonce, and once the job is settled
 	Anchor   Block     `json:"anchor"`        // final before the first signature
 	Attempts []Attempt `json:"attempts"`
 	// Raw is the latest attempt's signed bytes. Whoever has them can get them mined.
@@ -146,6 +146,13 @@ func (l *Lane) Open(nonce uint64, id job.ID, anchor Block) *Slot {
 	}
 	l.Slots, l.Next = slices.Insert(l.Slots, above, slot), max(l.Next, nonce+1)
 	return slot
+}
+
+// Binds reports whether the slot still holds the job's fate. An operator's readback can settle
+// the job first, and what is then found of the slot must not be taken for news of a later attempt.
+func (l *Lane) Binds(s *Slot, r *job.Record) bool {
+	claims, _ := Claims(r.Subject.Attempts)
+	return r.InDoubt() && len(claims) > 0 && claims[0].Wallet == l.Wallet && claims[0].Nonce == s.Nonce
 }
 
 // Close forgets a slot whose spender is final, and its signed bytes with it.

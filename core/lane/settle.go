@@ -37,9 +37,9 @@ type Sight struct {
 	Stalled bool
 }
 
-// See notes a check on the slot. One that was not answered changes nothing.
+// See notes a check on the slot. One that the chain did not answer in full takes nothing away.
 func (s *Slot) See(sight Sight) {
-	if !sight.Verdict.Unanswered() {
+	if sight.Spender != "" || sight.Pooled != "" || !sight.Awaited {
 		s.Pooled, s.Mined = sight.Pooled == s.Latest().Hash, sight.Block
 	}
 }
@@ -206,6 +206,9 @@ func Settle(r *job.Record, sight Sight, retry job.Retry, now time.Time) {
 	case !r.InDoubt():
 		r.Due = time.Time{}
 	case !sight.Verdict.Is(job.NoEffect) && !(dead && withdrawn):
+		if sight.Verdict.Is(job.Pending) {
+			r.Checks = min(r.Checks, 2) // finality is on its way
+		}
 		if due := nextCheck(r, now); r.State == job.Abandoned {
 			r.Due = due
 		} else if sight.Verdict.Is(job.Pending) {

@@ -10,6 +10,7 @@ import (
 
 // Explain is Judge with the checklist, facts and limits. explorer is a block explorer's address, or empty.
 func Explain(q *Query, o *Observation, explorer string) job.Verdict {
+	q = q.bound(o)
 	v := Judge(q, o)
 	if o.Head == (BlockRef{}) || v.Outcome == OutcomeWrongChain {
 		v.Checks = []job.Check{{Name: "the right chain answers", Status: job.Failed, Detail: v.Summary}}

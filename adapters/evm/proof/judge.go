@@ -39,7 +39,7 @@ func (q *Query) didItsWork(m *Mined) bool {
 
 // Concerns reports whether the observation is about this query's slot, and not one that the job has left.
 func (q *Query) Concerns(o *Observation) bool {
-	if o.Spender != nil && (slices.Contains(q.inSlot(), o.Spender.Hash) || slices.Contains(q.Earlier, o.Spender.Hash) && q.didItsWork(o.Spender)) {
+	if o.Spender != nil && (slices.Contains(q.inSlot(), o.Spender.Hash) || slices.Contains(q.Earlier, o.Spender.Hash) && q.bound(o).didItsWork(o.Spender)) {
 		return true
 	}
 	return equal(q.Signer, o.Signer) && equal(q.Nonce, o.Nonce) && (o.Spender == nil || q.hasSlot())
@@ -49,6 +49,14 @@ func equal[T comparable](a, b *T) bool { return a == b || a != nil && b != nil &
 
 // Judge is the verdict that one observation supports, without the parts that are for display. It is pure.
 func Judge(q *Query, o *Observation) job.Verdict {
+	v := q.bound(o).judge(o)
+	if v.Locators == nil && len(q.Hashes) > 0 {
+		v.Locators = job.Fields{{Name: "tx", Value: q.Hashes[0].Hex()}} // says which attempt the verdict is about
+	}
+	return v
+}
+
+func (q *Query) judge(o *Observation) job.Verdict {
 	if q.ChainID != 0 && q.ChainID != o.ChainID {
 		return verdict(job.Unproven, OutcomeWrongChain, "The job is for chain %d, and the target is chain %d.", q.ChainID, o.ChainID)
 	}

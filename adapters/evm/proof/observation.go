@@ -3,6 +3,8 @@ package proof
 import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/indoubt/indoubt/core/job"
 )
 
 // Basis names an Observation among a job's evidence.
@@ -19,6 +21,9 @@ type Observation struct {
 	// Signer and Nonce are the slot that was asked about.
 	Signer *common.Address `json:"signer,omitempty"`
 	Nonce  *uint64         `json:"nonce,omitempty"`
+
+	// Contract is the answer to the query's, if it was an address.
+	Contract *common.Address `json:"contract,omitempty"`
 
 	// Spender is the transaction that a canonical block has in the slot.
 	Spender *Mined `json:"spender,omitempty"`
@@ -86,7 +91,7 @@ type Trouble struct {
 const (
 	OutcomePooled          = "pending-mempool"
 	OutcomeAwaiting        = "pending-awaiting-confirmation"
-	OutcomeUnavailable     = "rpc-unavailable"
+	OutcomeUnavailable     = job.OutcomeRPCUnavailable
 	OutcomeAbsenceUnproven = "absence-unproven"
 	OutcomeInconclusive    = "inconclusive"
 	OutcomeUnrecognized    = "unrecognized"

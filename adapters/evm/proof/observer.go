@@ -2,6 +2,7 @@ package proof
 
 import (
 	"context"
+	"encoding/json"
 	"sync"
 	"time"
 
@@ -36,6 +37,28 @@ type Sighting struct {
 	Err error
 }
 
+// Evidence returns the observation as it is archived.
+func (s *Sighting) Evidence() job.Evidence {
+	body, _ := json.Marshal(s.Observation) // no field of it can fail to encode
+	return job.Evidence{Basis: Basis, Endpoint: s.Origin, Body: body}
+}
+
+func (o *Observer) blank(q *Query) Observation {
+	return Observation{ChainID: o.pool.ChainID(), Rule: o.finality.String(), Signer: q.Signer, Nonce: q.Nonce}
+}
+
+// Unasked answers each query with the trouble, for a caller who already knows that no endpoint will do.
+func (o *Observer) Unasked(queries []*Query, trouble Trouble) []Sighting {
+	sightings := make([]Sighting, len(queries))
+	for i, q := range queries {
+		s := &sightings[i]
+		s.Observation = o.blank(q)
+		s.Trouble = &trouble
+		s.Verdict = Judge(q, &s.Observation)
+	}
+	return sightings
+}
+
 // Observe answers each query. It starts from first, if that is not nil, and takes to the other
 // endpoints whatever is left open, since "null" only means that one backend does not know.
 // Searches through blocks stop after patience, and go on from there in the next call.
@@ -49,7 +72,8 @@ func (o *Observer) Observe(ctx context.Context, first *View, queries []*Query, p
 	}
 	endpoints := o.endpointsFrom(first)
 	for n, e := range endpoints {
-		if len(open) == 0 {
+		// Once an endpoint has answered, one that is known to be down is not worth its timeout.
+		if len(open) == 0 || n > 0 && endpoints[0].Healthy() && !e.Healthy() {
 			break
 		}
 		s := &survey{Observer: o, View: first, outOfTime: func() bool { return searching.Err() != nil }}

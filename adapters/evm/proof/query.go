@@ -4,6 +4,7 @@ package proof
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"math/big"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/crypto"
 
+	"github.com/indoubt/indoubt/adapters/evm/rpc"
 	"github.com/indoubt/indoubt/core/job"
 )
 
@@ -59,6 +61,29 @@ type Query struct {
 	Unrecognizable string `json:"unrecognizable,omitempty"`
 	// Effect shows whether a create's effect exists. Without it, a slot spent by another transaction settles nothing.
 	Effect *EffectCheck `json:"effect,omitempty"`
+	// Contract is a call to a registry. The address that it returns stands in for every zero address in Events and Effect.
+	Contract *rpc.Message `json:"contract,omitempty"`
+}
+
+// bound returns the query with its contract's address filled in from the observation.
+func (q *Query) bound(o *Observation) *Query {
+	if q.Contract == nil {
+		return q
+	}
+	b := *q
+	b.Contract, b.Events = nil, slices.Clone(q.Events)
+	if o.Contract == nil {
+		b.Events, b.Effect, b.Unrecognizable = nil, nil, cmp.Or(q.Unrecognizable, "The registry does not name the contract that would log its effect.")
+		return &b
+	}
+	for i := range b.Events {
+		b.Events[i].Emitter = cmp.Or(b.Events[i].Emitter, *o.Contract)
+	}
+	if q.Effect != nil {
+		b.Effect = new(*q.Effect)
+		b.Effect.To = cmp.Or(b.Effect.To, *o.Contract)
+	}
+	return &b
 }
 
 // CallDigest identifies what a transaction does, whatever its slot and fees. to is nil for a deployment.

@@ -33,9 +33,8 @@ type inquiry struct {
 }
 
 func (s *survey) add(q *Query, endpoints int) {
-	s.cases = append(s.cases, &inquiry{Query: q, Observation: Observation{
-		ChainID: s.pool.ChainID(), Rule: s.finality.String(), Signer: q.Signer, Nonce: q.Nonce, Endpoints: endpoints,
-	}})
+	c := &inquiry{Query: q, Observation: s.blank(q)}
+	c.Observation.Endpoints, s.cases = endpoints, append(s.cases, c)
 }
 
 // fail notes a call that brought no usable answer.
@@ -77,12 +76,35 @@ func (s *survey) run(ctx context.Context, e *rpc.Endpoint) {
 	if err != nil {
 		return
 	}
+	s.bindContracts(ctx)
 	s.findByReceipt(ctx)
 	s.lookInPool(ctx)
 	s.locate(ctx)
 	s.readReceipts(ctx)
 	s.link(ctx)
 	s.checkEffects(ctx)
+}
+
+// bindContracts asks each registry that a query names, once.
+func (s *survey) bindContracts(ctx context.Context) {
+	cases := s.those(func(c *inquiry) bool { return c.Contract != nil })
+	key := func(c *inquiry) string { return string(c.Contract.To[:]) + string(c.Contract.Data) }
+	var asked batch[string]
+	for _, c := range cases {
+		asked.want(key(c), func(string) *rpc.Call { return rpc.NewCall("eth_call", c.Contract, "latest") })
+	}
+	s.Endpoint.Do(ctx, asked.calls...)
+	words := answers[hexutil.Bytes](&asked)
+	for _, c := range cases {
+		switch word := words[key(c)]; {
+		case word.err != nil && !rpc.Rejection(word.err).Says("revert"):
+			c.fail(word.err)
+			c.stopped = true
+		case word.value != nil && len(*word.value) == common.HashLength && common.BytesToAddress(*word.value) != common.Address{}:
+			c.Observation.Contract = new(common.BytesToAddress(*word.value))
+		}
+		c.Query = c.bound(&c.Observation)
+	}
 }
 
 // batch collects calls, one for each key.

@@ -69,6 +69,13 @@ func HeaderCall(number uint64) *rpc.Call {
 type View struct {
 	Endpoint    *rpc.Endpoint
 	Head, Final Header
+	byTag       bool
+}
+
+// Stalled reports whether the node's own final block is over an hour behind its head.
+func (v *View) Stalled() bool {
+	const hour = 3600
+	return v.byTag && v.Final.Number > 0 && v.Head.Time > v.Final.Time+hour
 }
 
 // View resolves the finality rule on an endpoint, and makes the further calls in the same round trip.
@@ -82,7 +89,7 @@ func (o *Observer) View(ctx context.Context, e *rpc.Endpoint, further ...*rpc.Ca
 	if err := o.pool.Ask(ctx, e, append(calls, further...)...); err != nil {
 		return nil, err
 	}
-	view := &View{Endpoint: e}
+	view := &View{Endpoint: e, byTag: o.finality.depth == 0}
 	var err error
 	if view.Head, err = rpc.Value[Header](head); err != nil || view.Head.Hash == (common.Hash{}) {
 		return nil, problem.Unreachable("%s does not serve its latest block: %s", e.Origin(), reason(err))

@@ -32,6 +32,7 @@ const (
 	throttleWait = 50 * time.Millisecond
 	firstRest    = time.Second
 	longestRest  = time.Minute
+	recovery     = 30 * time.Second // how long an endpoint that failed stays last in line
 )
 
 // Endpoint is one URL, which may hide several nodes: two answers from it need not agree.
@@ -268,7 +269,7 @@ func (e *Endpoint) resting() bool {
 func (e *Endpoint) Healthy() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.failures == 0 || e.now().Sub(e.failedAt) > longestRest
+	return e.failures == 0 || e.now().Sub(e.failedAt) > recovery
 }
 
 func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2) }

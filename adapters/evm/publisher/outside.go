@@ -1,0 +1,234 @@
+package publisher
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/indoubt/indoubt/adapters/evm/jobfile"
+	"github.com/indoubt/indoubt/adapters/evm/proof"
+	"github.com/indoubt/indoubt/adapters/evm/rpc"
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/lane"
+	"github.com/indoubt/indoubt/core/port"
+)
+
+// accountForOutsiders finds the transaction behind each nonce that the chain has spent and our records have not.
+func (r *round) accountForOutsiders(ctx context.Context, restored []*tracked) error {
+	for _, w := range r.lanes {
+		if !w.ours {
+			continue
+		}
+		if w.isNew() {
+			r.begin(ctx, w, restored)
+		}
+		if w.unaccounted() {
+			if err := r.catchUp(ctx, w); err != nil {
+				return err
+			}
+		}
+		if !w.unaccounted() {
+			if w.Ahead = 0; r.chain.final().Number > w.Anchor.Number {
+				w.Anchor = r.chain.final()
+			}
+		}
+	}
+	return nil
+}
+
+func (w *walletLane) unaccounted() bool { return w.account.Pending > w.Next }
+
+// begin starts a lane after whatever its wallet has sent so far. With restored jobs about, the store
+// may have lost the lane itself, so it starts from before those jobs were made, and accounts for the rest.
+func (r *round) begin(ctx context.Context, w *walletLane, restored []*tracked) {
+	w.Next, w.Anchor = w.account.Pending, r.chain.final()
+	if len(restored) == 0 || w.Next == 0 {
+		return
+	}
+	oldest := slices.MinFunc(restored, func(a, b *tracked) int { return a.Created.Compare(b.Created) })
+	block := r.chain.BlockBefore(ctx, oldest.Created.Add(-time.Minute))
+	count, header := rpc.NewCall("eth_getTransactionCount", w.address, hexutil.Uint64(block)), proof.HeaderCall(block)
+	r.chain.Endpoint.Do(ctx, count, header)
+	nonce, err := rpc.Value[hexutil.Uint64](count)
+	before, headerErr := rpc.Value[proof.Header](header)
+	if err != nil || headerErr != nil {
+		w.SkippedAt = r.now
+		return
+	}
+	if w.Next = uint64(nonce); block < w.Anchor.Number {
+		w.Anchor = lane.Block{Number: block, Hash: before.Hash.Hex()}
+	}
+}
+
+// catchUp pauses the wallet and moves Next past each transaction that it can name.
+// It passes over the others only once an operator has resumed the wallet.
+func (r *round) catchUp(ctx context.Context, w *walletLane) error {
+	resumed := w.pause == nil && w.Ahead > w.Next
+	var queries []*proof.Query
+	for nonce := w.Next; nonce < w.account.Nonce && len(queries) < pageSize; nonce++ {
+		queries = append(queries, &proof.Query{Signer: &w.address, Nonce: new(nonce), Anchor: anchorRef(w.Anchor)})
+	}
+	from := w.Next
+	sightings := r.Observer.Observe(ctx, r.chain.View, queries, searchPatience)
+	for _, seen := range sightings {
+		if seen.Spender == nil {
+			break
+		}
+		if err := r.keepStray(ctx, w, w.Next, seen.Spender); err != nil {
+			return err
+		}
+		if !resumed || w.Next >= w.Ahead {
+			r.pauseFor(w, w.Next, seen.Spender)
+		}
+		w.Next++
+	}
+	switch {
+	case w.Next > from, len(sightings) > 0 && sightings[0].Err != nil && resumed:
+	case resumed:
+		w.Next, w.SkippedAt = w.Ahead, r.now
+	case w.pause == nil:
+		r.pause(w, fmt.Sprintf("Nonce %d is in use and not on record; its transaction is not found in a block. "+
+			"Find out who else has the key, then resume.", w.Next))
+	}
+	if w.pause != nil {
+		w.Ahead = w.account.Pending
+	}
+	return nil
+}
+
+func (r *round) pauseFor(w *walletLane, nonce uint64, spender *proof.Mined) {
+	r.pause(w, fmt.Sprintf("Nonce %d was spent by %s, which is not on record. "+
+		"Unless the store was restored, someone else has the key. Stop them, then resume.", nonce, spender.Hash))
+}
+
+func (r *round) reportStray(ctx context.Context, w *walletLane, nonce uint64, spender *proof.Mined) error {
+	r.pauseFor(w, nonce, spender)
+	return r.keepStray(ctx, w, nonce, spender)
+}
+
+// strayList is the strays that make one call, and have not been adopted.
+type strayList struct {
+	doc     port.Doc
+	strays  []lane.Stray
+	changed bool
+}
+
+func (r *round) strayKey(call common.Hash) string { return r.chainPrefix() + call.Hex() }
+
+func (r *round) loadStrays(ctx context.Context, calls ...common.Hash) error {
+	var keys []string
+	for _, call := range calls {
+		if key := r.strayKey(call); r.strays[key] == nil && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	docs, err := r.Store.Docs(ctx, kindStray, keys...)
+	if err != nil {
+		return err
+	}
+	if r.strays == nil {
+		r.strays = map[string]*strayList{}
+	}
+	for _, doc := range docs {
+		strays, err := port.Decode[[]lane.Stray](doc)
+		if err != nil {
+			return err
+		}
+		r.strays[doc.Key] = &strayList{doc: doc, strays: strays}
+	}
+	return nil
+}
+
+func (r *round) keepStray(ctx context.Context, w *walletLane, nonce uint64, m *proof.Mined) error {
+	if err := r.loadStrays(ctx, *m.Call); err != nil {
+		return err
+	}
+	list := r.strays[r.strayKey(*m.Call)]
+	claim := lane.Claim{Hash: m.Hash.Hex(), Wallet: w.Wallet, Nonce: nonce, Purpose: lane.Adopted, Anchor: w.Anchor}
+	list.strays, list.changed = append(list.strays, lane.Stray{Claim: claim, Time: blockTime(m)}), true
+	return nil
+}
+
+// candidate is a job that may be about to get a slot.
+type candidate struct {
+	*tracked
+	call *jobfile.Job
+}
+
+// adoptStrays gives each job the stray that makes its call, if there is one, and returns the other jobs.
+func (r *round) adoptStrays(ctx context.Context, candidates []candidate) ([]candidate, error) {
+	calls := make([]common.Hash, len(candidates))
+	for i, c := range candidates {
+		calls[i] = c.call.Call()
+	}
+	if err := r.loadStrays(ctx, calls...); err != nil {
+		return nil, err
+	}
+	var rest []candidate
+	for i, c := range candidates {
+		list := r.strays[r.strayKey(calls[i])]
+		if len(list.strays) == 0 {
+			rest = append(rest, c)
+			continue
+		}
+		lane.Adopt(&c.Record, list.strays[0], r.worker, string(c.call.Operation), r.now)
+		list.strays, list.changed = list.strays[1:], true
+	}
+	return rest, nil
+}
+
+// basisFence names the evidence that rules out a restored job: each wallet's fence.
+const basisFence = "nonce fences"
+
+// resolveRestored looks for restored jobs among the strays, and releases those that every lane rules out.
+// On an operator's request it spends the nonces up to each fence.
+func (r *round) resolveRestored(ctx context.Context, restored []*tracked) error {
+	var candidates []candidate
+	for _, t := range restored {
+		if call, err := jobfile.Parse(t.Subject.Payload); err == nil && r.chain != nil {
+			candidates = append(candidates, candidate{t, call})
+		} else {
+			lane.KeepRestored(&t.Record, true, false, r.now)
+		}
+	}
+	candidates, err := r.adoptStrays(ctx, candidates)
+	searching, asked := slices.ContainsFunc(r.lanes, (*walletLane).unaccounted), false
+	for _, c := range candidates {
+		at, _ := lane.RestoredAt(&c.Record)
+		ruledOut, provable := len(r.lanes) > 0 && !searching, true
+		fences := map[string]uint64{}
+		for _, w := range r.lanes {
+			if w.ours {
+				w.RaiseFence(at, r.conditions(w))
+			}
+			provable = provable && w.SkippedAt.Before(c.Created)
+			if ruledOut = ruledOut && w.RulesOut(&c.Record, at); ruledOut {
+				fences[w.Wallet] = w.Fence.Nonce
+			}
+		}
+		if ruledOut {
+			body, _ := json.Marshal(fences) // numbers by name always encode
+			r.archive(c.tracked, job.Evidence{Basis: basisFence, Endpoint: r.chain.Endpoint.Origin(), Body: body})
+			lane.Release(&c.Record, basisFence, r.now)
+			continue
+		}
+		lane.KeepRestored(&c.Record, provable, searching || c.Request != "", r.now)
+		asked = asked || c.Request != ""
+	}
+	for _, w := range r.lanes {
+		for asked && !searching && r.takesSlots(w) && w.Fence != nil && w.Next < w.Fence.Nonce && w.Room(r.Policy) > 0 {
+			if !r.fill(ctx, w, w.Next) {
+				break
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,72 @@
+package publisher
+
+import (
+	"context"
+	"slices"
+
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/lane"
+	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/query"
+)
+
+// takeStock notes what should prompt the next round, and counts what can still move by itself.
+func (r *round) takeStock(ctx context.Context) error {
+	last := &r.last
+	next, err := r.Store.NextDue(ctx, port.Due{Target: r.Target, States: waitingStates})
+	if err != nil {
+		return err
+	}
+	last.waiting, last.hasRoom = !next.IsZero(), r.obstacle() == nil && r.room() > 0
+	last.hasSlots = slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return len(w.Slots) > 0 && !r.lentOut(w) })
+	if last.open = 0; r.chain == nil && !r.inBriefOutage() {
+		return nil
+	}
+	slots := r.movingSlots()
+	if slots > 0 || r.moved > 0 {
+		last.progressed = r.now
+	}
+	for _, f := range r.movingJobs() {
+		n, err := r.jobs().Count(ctx, f, r.now)
+		if last.open += n; err != nil {
+			return err
+		}
+	}
+	last.open = max(last.open, slots)
+	return nil
+}
+
+func (r *round) inBriefOutage() bool {
+	return r.chain == nil && r.trouble != nil && !r.onWrongChain() && r.now.Sub(r.last.outageSince) < outagePatience
+}
+
+func (w *walletLane) stuck() bool { return w.jam != nil && w.jam.Lasting }
+
+func (r *round) movingSlots() (n int) {
+	for _, w := range r.lanes {
+		for _, s := range w.Slots {
+			if !r.lentOut(w) && (s.Mined != 0 || !w.stuck() && (!s.Withdrawn || s.Cancelling())) {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+func (r *round) movingJobs() []query.Filter {
+	filters := []query.Filter{r.inStates([]job.State{job.Confirming})}
+	// A job in doubt that has no slot gets another look after the last slot closes.
+	if r.now.Sub(r.last.progressed) <= 2*deferral {
+		filters = append(filters, r.inStates([]job.State{job.Held}).WithTime(query.Due, query.AtMost, deferral))
+	}
+	why := r.obstacle()
+	if why != nil && why.code != lane.CodeUnavailable || !slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return !w.stuck() && w.pause == nil }) {
+		return filters
+	}
+	waiting := r.inStates(waitingStates)
+	// Jobs that an earlier process could not pay for get one fresh look.
+	if r.now.Sub(r.last.started) > 2*deferral {
+		waiting = without(waiting, lane.CodeUnfunded)
+	}
+	return append(filters, waiting)
+}
