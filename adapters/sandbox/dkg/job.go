@@ -63,7 +63,7 @@ func (j Job) Tx() chain.Tx {
 	if j.Update {
 		selector = update
 	}
-	return chain.Tx{From: j.Wallet, To: Assets, Data: calldata(selector, j.AssetID(), j.Root().Big())}
+	return chain.Tx{From: j.Wallet, To: Assets, Gas: 500_000, Data: calldata(selector, j.AssetID(), j.Root().Big())}
 }
 
 // Signed returns the job with that transaction on its record.
