@@ -12,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/indoubt/indoubt/adapters/evm"
 	"github.com/indoubt/indoubt/adapters/evm/rpc"
 	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/adapters/webclient"
@@ -82,11 +83,10 @@ func Open(name string, c Config, marks port.Marks, target *port.Target) (*Queue,
 		q.pace = localPace
 	}
 	if target != nil {
-		reader, ok := target.Prover.(interface{ Reader() *rpc.Pool })
-		if !ok {
+		if q.chain = evm.Reader(*target); q.chain == nil {
 			return nil, problem.BadInput("target %s is not an evm target", target.Name).Then("name the chain that the daemon publishes to")
 		}
-		q.target, q.chain = target.Name, reader.Reader()
+		q.target = target.Name
 	}
 	q.life, q.stop = context.WithCancel(context.Background())
 	return q, nil

@@ -2,7 +2,7 @@ package dkg
 
 import (
 	"cmp"
-	"slices"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -28,16 +28,22 @@ func (q *Queue) subject(r *record, n *node, history *journal) *job.Subject {
 			question.Signer = new(common.HexToAddress(tx.Signer))
 		}
 	}
-	for _, spelling := range append(history.hashes(r.ID), r.Recovery.Hash) {
-		if hash := common.HexToHash(spelling); isHash(spelling) && !slices.Contains(question.Hashes, hash) && !slices.Contains(question.Earlier, hash) {
-			question.Earlier = append(question.Earlier, hash)
+	var unaccounted []string
+	if question.Unrecorded = !isHash(tx.Hash); question.Unrecorded {
+		unaccounted = history.hashes(r.ID) // the only lead, and perhaps not all
+	} else if r.inheritsDoubt() && !strings.EqualFold(r.Recovery.Hash, tx.Hash) {
+		unaccounted = []string{r.Recovery.Hash}
+	}
+	for _, hash := range unaccounted {
+		if isHash(hash) {
+			question.Earlier = append(question.Earlier, common.HexToHash(hash))
+		} else {
+			question.Unrecorded = true
 		}
 	}
 	if len(question.Hashes)+len(question.Earlier) == 0 {
 		return nil
 	}
-	// The fate of the one transaction says nothing of an inherited one, whose slot may still be open.
-	question.Unrecorded = len(question.Hashes) == 0 || r.inheritsDoubt() && common.HexToHash(r.Recovery.Hash) != question.Hashes[0]
 	q.describeEffect(&question, r, n)
 	return new(question.Subject(q.target))
 }
@@ -57,7 +63,7 @@ func (q *Queue) describeEffect(question *proof.Query, r *record, n *node) {
 		question.Unrecognizable = "The job has no intended root, so no update can be matched to it."
 		return
 	}
-	_ = hub
+	question.Contract = new(assetsLookup(hub))
 	event := func(name string, topic common.Hash) proof.Event {
 		e := proof.Event{Name: name, Topics: []*common.Hash{&topic, new(common.BigToHash(id))}}
 		if isHash(root) {
