@@ -16,7 +16,7 @@ import (
 
 // The journal has no index on state and no change log, and a reader blocks its workers'
 // commits. So its rows are kept in memory, and read a short block at a time.
-const (
+var (
 	blockRows = 1024
 	// blocksPerRefresh bounds the known blocks that one refresh reads again. A larger
 	// journal catches up with a change over several, and says so meanwhile.
