@@ -229,7 +229,7 @@ func (r *route) settle(ctx context.Context, records []*job.Record, replies []job
 	settlement := native.Settlement{Store: e.Store, Targets: e.Targets}
 	for i, record := range records {
 		if replies[i].Fate == job.Accepted {
-			acknowledge(&settlement, record, &cases[i].Verdict, now)
+			r.acknowledge(&settlement, record, &cases[i].Verdict, now)
 		}
 		if record.State == job.Held || record.State == job.Confirming {
 			record.Due = r.nextCheck(record, now)
@@ -251,9 +251,9 @@ func (r *route) settle(ctx context.Context, records []*job.Record, replies []job
 }
 
 // acknowledge applies the verdict on an answer that claimed success.
-func acknowledge(s *native.Settlement, record *job.Record, v *job.Verdict, now time.Time) {
+func (r *route) acknowledge(s *native.Settlement, record *job.Record, v *job.Verdict, now time.Time) {
 	switch {
-	case v.Is(job.Pending):
+	case v.Is(job.Pending) && r.Watched:
 		record.Move(job.Confirming, nil, never, now)
 	case v.Is(job.Unproven) && v.Outcome != job.OutcomeNotFound && v.Outcome != job.OutcomeNotChecked && !v.Unanswered():
 		record.Blocker = job.Blockers.New(job.CodeProofRejected)

@@ -69,11 +69,7 @@ func (h *history) observe(s *job.Summary, now time.Time) {
 		} else {
 			at.Settled += group.Count
 		}
-		if group.State.InFlight() || group.State == job.Done {
-			at.Failures += max(group.Attempts-group.Count, 0)
-		} else {
-			at.Failures += group.Attempts
-		}
+		at.Failures += group.Failures()
 		if group.State.Waiting() && !group.Oldest.IsZero() {
 			sample.Wait = max(sample.Wait, now.Sub(group.Oldest))
 		}

@@ -230,3 +230,6 @@ func (s logSender) CannotDuplicate(subject job.Subject, claims map[string]string
 		return a.Fate.InDoubt() && a.Claims["shard"] != claims["shard"]
 	})
 }
+
+// Always returns an OnSend that gives every send the same fault.
+func Always(f Fault) func(job.Subject) Fault { return func(job.Subject) Fault { return f } }

@@ -86,7 +86,6 @@ func Run(seed uint64, sabotage Sabotage) (Result, error) {
 	s.enqueue()
 	for range steps {
 		s.step()
-		s.checkAlways()
 	}
 	s.recover()
 	s.checkAtRest()
@@ -101,6 +100,7 @@ func newSchedule(seed uint64, sabotage Sabotage) *schedule {
 }
 
 func (s *schedule) step() {
+	defer s.checkAlways()
 	switch roll := s.dice.IntN(100); {
 	case roll < 45:
 		s.work(s.dice.IntN(len(s.workers)))
