@@ -79,8 +79,8 @@ func (v *view) missed(s *search, covered span) {
 func (v *view) findLeaves(ctx context.Context, searches []*search) error {
 	for _, spansOf := range []func(*search) []span{
 		v.hinted,
-		func(s *search) []span { onward, _, _ := v.plan(s); return []span{onward} },
-		func(s *search) []span { _, back, _ := v.plan(s); return []span{back} },
+		func(s *search) []span { return v.plan(s).onward },
+		func(s *search) []span { return v.plan(s).back },
 	} {
 		wanted := map[string][]*search{}
 		var spans []span
@@ -104,30 +104,40 @@ func (v *view) findLeaves(ctx context.Context, searches []*search) error {
 		}
 	}
 	for _, s := range unfound(searches) {
-		_, _, covered := v.plan(s)
-		v.missed(s, covered)
+		v.missed(s, v.plan(s).covered)
 	}
 	return nil
 }
 
-// plan returns what to scan for a job, and all that will then have been covered.
-// A scan that was cut short by its limit is taken up where it stopped.
-func (v *view) plan(s *search) (onward, back, covered span) {
-	sent := v.head.Size
+// scanPlan is what to scan for a job, and the unbroken stretch that will then have been covered.
+type scanPlan struct {
+	onward  []span
+	back    []span
+	covered span
+}
+
+// plan takes up a scan where an earlier one stopped. A later attempt may lie
+// far beyond that, and so each one also gets a scan from where it was sent.
+func (v *view) plan(s *search) scanPlan {
+	var sent []uint64
 	for _, attempt := range s.Subject.Attempts {
-		if size, err := strconv.ParseUint(attempt.Claims[claimSize], 10, 64); err == nil && attempt.Claims[claimShard] == v.head.Tree() {
-			sent = min(sent, size)
+		if size, err := strconv.ParseUint(attempt.Claims[claimSize], 10, 63); err == nil && attempt.Claims[claimShard] == v.head.Tree() {
+			sent = append(sent, size)
 		}
 	}
-	back = span{sent - min(sent, v.scanLimit), sent}
-	covered = back
+	first := slices.Min(append(sent, v.head.Size))
+	p := scanPlan{covered: span{first - min(first, v.scanLimit), first}}
+	p.back = []span{p.covered}
 	for _, earlier := range notes[miss](s.Known, basisMiss) {
-		if earlier.Tree == v.head.Tree() && earlier.From <= sent && earlier.To >= covered.to && earlier.To <= v.head.Size {
-			back, covered = span{}, span{earlier.From, earlier.To}
+		if earlier.Tree == v.head.Tree() && earlier.From <= first && earlier.To >= p.covered.to && earlier.To <= v.head.Size {
+			p.back, p.covered = nil, span{earlier.From, earlier.To}
 		}
 	}
-	onward = span{covered.to, min(covered.to+v.scanLimit, v.head.Size)}
-	return onward, back, span{covered.from, onward.to}
+	for _, from := range append(sent, p.covered.to) {
+		p.onward = append(p.onward, span{max(from, p.covered.to), min(from+v.scanLimit, v.head.Size)})
+	}
+	p.covered.to = min(p.covered.to+v.scanLimit, v.head.Size)
+	return p
 }
 
 // fingerprint stands for a signature. A match only says which body to read.

@@ -116,6 +116,17 @@ func TestV2ScanResumesWhereItsLimitStoppedIt(t *testing.T) {
 	}
 }
 
+func TestV2ScansFromEachAttempt(t *testing.T) {
+	r, log := onTiles(t, rekor.Config{ScanLimit: 300})
+	s := r.job()
+	log.fill(3000)
+	s.Attempts = append(s.Attempts, job.Attempt{Claims: r.prepare()})
+	log.log(r, s.Payload)
+	log.fill(3000)
+	v, _ := r.readback(s)
+	wantVerdict(t, v, job.Landed, job.OutcomeVerified)
+}
+
 func TestV2FindsACopyFromBeforeTheSend(t *testing.T) {
 	r, log := onTiles(t, rekor.Config{})
 	s := r.job()
