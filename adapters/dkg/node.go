@@ -53,7 +53,7 @@ type node struct {
 
 // readNode returns the node, asking again if what we know is older than maxAge.
 func (q *Queue) readNode(ctx context.Context, maxAge time.Duration) (node, error) {
-	if known := q.knownNode(); time.Since(known.readAt) < maxAge {
+	if known := q.knownNode(); known.info != nil && time.Since(known.readAt) < maxAge {
 		return known, nil
 	}
 	var s status
@@ -82,7 +82,8 @@ func (q *Queue) readNode(ctx context.Context, maxAge time.Duration) (node, error
 // contacted: they are read only so that the keys in them are struck from its jobs' errors.
 func (q *Queue) readInfo(ctx context.Context) *info {
 	i := new(info)
-	if err := q.client.get(ctx, "/api/info", i); err != nil && refusalIn(err).status != http.StatusNotFound {
+	err := q.client.get(ctx, "/api/info", i)
+	if status := refusalIn(err).status; err != nil && status != http.StatusNotFound && status != http.StatusForbidden {
 		return nil
 	}
 	for _, address := range append(i.Chain.URLs, i.Chain.URL) {

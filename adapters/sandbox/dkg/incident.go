@@ -28,8 +28,8 @@ const (
 // Staged is a job of the incident.
 type Staged struct {
 	Job
-	Fate   Fate
-	Signed *types.Transaction // anyone who sends a Lost one makes it land
+	Fate  Fate
+	Bytes *types.Transaction // anyone who sends a Lost one makes it land
 }
 
 // Incident is a daemon after an RPC outage: 40 jobs are held, one is stale, and a few are ordinary.
@@ -96,10 +96,10 @@ func Stage(ctx context.Context, c *chain.Chain) (*Incident, error) {
 			j.Accepted = time.Now().Add(-time.Hour + time.Duration(j.Number)*time.Minute)
 			staged := Staged{Job: j, Fate: scene.fate}
 			if scene.fate != Unsigned {
-				if staged.Signed = s.play(j, scene.fate); s.err != nil {
+				if staged.Bytes = s.play(j, scene.fate); s.err != nil {
 					return nil, fmt.Errorf("staging job %d: %w", j.Number, s.err)
 				}
-				staged.Job = j.Signed(staged.Signed)
+				staged.Job = j.Signed(staged.Bytes)
 			}
 			incident.Jobs = append(incident.Jobs, staged)
 			incident.Daemon.Put(staged.Record())
