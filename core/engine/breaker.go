@@ -50,3 +50,9 @@ func (b *breaker) record(ok bool, now time.Time) {
 		}
 	}
 }
+
+func (b *breaker) reset() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.failures, b.openUntil = nil, time.Time{}
+}

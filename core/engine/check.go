@@ -81,7 +81,9 @@ func (r *route) readBack(ctx context.Context, due port.Due) (int, error) {
 	from := make([]job.State, len(records))
 	for i := range records {
 		record, c := &records[i], cases[i]
-		from[i] = record.State
+		if from[i] = record.State; c.Verdict.Is(job.Landed) && c.Fresh > 0 && record.State == job.Held {
+			r.breaker.reset() // what looked like a failure was a write that worked
+		}
 		// The same non-answer, check after check, would bury the evidence that matters.
 		if record.Verdict == nil || record.Verdict.Outcome != c.Verdict.Outcome || c.Verdict.Conclusion.Decisive() {
 			settlement.Batch.Evidence = append(settlement.Batch.Evidence, c.Unarchived()...)

@@ -194,15 +194,17 @@ func (r *route) drive(ctx context.Context) (int, error) {
 	return activity.Moved, err
 }
 
-// note records how a try to reach the target went.
-func (r *route) note(err error) {
+// note records how a try to reach the target went, and reports whether that is news.
+func (r *route) note(err error) (changed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	changed = text.Fold(r.trouble) != text.Fold(text.Error(err))
 	if r.trouble = text.Error(err); err == nil {
 		r.troubles, r.notBefore = 0, time.Time{}
 	} else {
 		r.troubles, r.notBefore = r.troubles+1, r.engine.Store.Now().Add(r.Retry.Initial)
 	}
+	return changed
 }
 
 // beat tells consoles that this engine is running, and withdraws that when it stops.

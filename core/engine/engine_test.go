@@ -83,6 +83,20 @@ func TestOnlyTheSameShardIsSentToAgain(t *testing.T) {
 	}
 }
 
+func TestLostRepliesDoNotKeepTheBreakerOpen(t *testing.T) {
+	r, log := rig(t, model.Tiled)
+	log.OnSend = model.Always(model.LostReply)
+	var payloads []string
+	for i := range 50 {
+		payloads = append(payloads, fmt.Sprint(i))
+	}
+	ids := r.Submit(payloads...)
+	run(r, 10*time.Second, time.Second)
+	for _, id := range ids {
+		expect(t, r, id, "done")
+	}
+}
+
 func TestADayOfflineKillsNothing(t *testing.T) {
 	for _, style := range []model.Style{model.Witness, model.Sharded} {
 		r, log := rig(t, style)

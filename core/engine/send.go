@@ -11,6 +11,7 @@ import (
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/reconcile"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 const (
@@ -51,8 +52,10 @@ func (r *route) send(ctx context.Context, lead bool) (int, error) {
 		due.Limit = min(due.Limit, max(r.Breaker.Trials, 1))
 	}
 	claims, err := r.prepare(ctx, state)
-	if err != nil {
-		return 0, err
+	if errors.Is(err, port.ErrStoreBehind) {
+		return 0, r.engine.noticeRestore(ctx, err)
+	} else if err != nil {
+		return 0, nil // the breaker and the heartbeat have it
 	}
 
 	// From the write-ahead on, stopping early would only put jobs in doubt.
@@ -92,11 +95,13 @@ func (r *route) prepare(ctx context.Context, state port.BreakerState) (claims ma
 	} else if prober, ok := r.Prover.(port.Prober); ok && state == port.HalfOpen {
 		err = prober.Probe(ctx)
 	}
-	if r.note(err); err != nil {
-		r.breaker.record(false, r.engine.Store.Now())
+	if changed := r.note(err); changed && err == nil {
+		r.engine.Log.Info("the target answers again", "target", r.Name)
+	} else if changed && ctx.Err() == nil {
+		r.engine.Log.Error("cannot send; jobs wait", "target", r.Name, "error", text.Error(err))
 	}
-	if errors.Is(err, port.ErrStoreBehind) {
-		err = errors.Join(err, r.engine.noticeRestore(ctx, err))
+	if err != nil {
+		r.breaker.record(false, r.engine.Store.Now())
 	}
 	return claims, err
 }
