@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
-	"net/http"
 	"slices"
 
 	"github.com/indoubt/indoubt/core/job"
@@ -88,8 +86,8 @@ func (q *Queue) readJobs(ctx context.Context, ids []job.ID) []port.Result[fresh]
 			r, raw, err := q.readJob(ctx, string(id))
 			if results[i].Err = err; err == nil {
 				results[i].Value = fresh{r, archive(raw)}
-			} else if status := refusalIn(err).status; !errors.Is(err, port.ErrNotFound) && status != http.StatusInternalServerError {
-				failure = err // a 500 can be one corrupt record's own
+			} else if !isOneJobs(err) {
+				failure = err
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package dkg
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,15 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/indoubt/indoubt/core/job"
-	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/adapters/webclient"
 	"github.com/indoubt/indoubt/core/problem"
 )
 
 // pace is how often the daemon is asked, however often we are.
 type pace struct {
 	lists    time.Duration
-	retry    time.Duration // after a failure
+	retry    time.Duration // after a failure that cost the daemon nothing
 	count    time.Duration // of finalized jobs, which costs the daemon a full listing
 	details  time.Duration // for one job
 	patience time.Duration // how long a reader waits for news before it takes the last survey
@@ -34,11 +32,6 @@ const (
 	countRest = 100
 
 	tooOld = 2 * time.Minute // for a survey to stand in for the one under way
-
-	// One round spends this much on details, and reads this many again that are not on screen.
-	detailTime    = 3 * time.Second
-	detailsAtMost = 200
-	detailsAgain  = 2
 )
 
 // unfinished is in the order of a job's life, so that one moving forward is not missed between two lists.
@@ -60,20 +53,6 @@ type tally struct {
 	counts  map[string]int
 	at, due time.Time
 	err     error
-}
-
-// note is what a job's detail added to its record.
-type note struct {
-	version uint64
-	at      time.Time
-	stated  *statedBlocker
-}
-
-func (n *note) blocker() *statedBlocker {
-	if n == nil || n.stated == nil || n.stated.Code == "" {
-		return nil
-	}
-	return n.stated
 }
 
 // current returns the latest survey, and starts a round if one is due. Nothing is asked while nobody looks.
@@ -123,8 +102,10 @@ func (q *Queue) runRound(listsDue bool) {
 	defer q.mu.Unlock()
 	close(q.round)
 	q.round, q.failure, q.settled = nil, err, err == nil
-	if err != nil {
-		q.due = time.Now().Add(max(q.pace.retry, time.Until(q.due)))
+	if errors.Is(err, webclient.ErrNotSent) {
+		q.due = time.Now().Add(q.pace.retry)
+	} else if err != nil {
+		q.due = time.Now().Add(q.pace.lists)
 	}
 }
 
@@ -209,90 +190,4 @@ func (t *tally) otherStatuses() []string {
 		}
 	}
 	return others[:min(len(others), atMost)]
-}
-
-// readDetails fetches the most useful details, for as long as the daemon has time to spare.
-func (q *Queue) readDetails(ctx context.Context, again int) {
-	deadline := time.Now().Add(detailTime)
-	for _, id := range q.wantedDetails(again) {
-		if time.Now().After(deadline) || !q.client.hasSpare() {
-			return
-		}
-		if _, _, err := q.readJob(ctx, id); err != nil && !errors.Is(err, port.ErrNotFound) {
-			return
-		}
-	}
-}
-
-// wantedDetails orders the failed jobs whose detail is unread or old: those on screen,
-// then those whose blocker only the daemon can know, then the rest.
-func (q *Queue) wantedDetails(again int) []string {
-	const onScreen, dependsOnNode, awaitsCheck, unread, old = 0, 1, 2, 3, 4
-	type want struct {
-		id    string
-		rank  int
-		since time.Time
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	var wants []want
-	for id, r := range q.survey.records {
-		if r.Status != statusFailed || r.fault != "" {
-			continue
-		}
-		// As if the node were well: the jobs whose blocker can change while their record does not.
-		code := r.expectedCode(&node{})
-		retries := code == job.CodeBackingOff || code == CodeNotScheduled
-		w, note := want{id, unread, r.Times.Accepted.time()}, q.noteOn(r)
-		switch {
-		case note != nil && (time.Since(note.at) < q.pace.details || !retries && code != CodeRecheckPending):
-			continue
-		case slices.Contains(q.focus, job.ID(id)):
-			w.rank = onScreen
-		case note != nil:
-			w.rank, w.since = old, note.at
-		case retries:
-			w.rank = dependsOnNode
-		case code == CodeRecheckPending:
-			w.rank = awaitsCheck
-		}
-		wants = append(wants, w)
-	}
-	slices.SortFunc(wants, func(a, b want) int { return cmp.Or(a.rank-b.rank, a.since.Compare(b.since), cmp.Compare(a.id, b.id)) })
-	var ids []string
-	for _, w := range wants[:min(len(wants), detailsAtMost)] {
-		if w.rank == onScreen || w.rank < old && again > 0 {
-			ids = append(ids, w.id)
-		} else if again > 0 {
-			ids, again = append(ids, w.id), again-1
-		}
-	}
-	return ids
-}
-
-// readJob fetches one job afresh, and remembers what its detail shows of the job and of the node.
-func (q *Queue) readJob(ctx context.Context, id string) (*record, json.RawMessage, error) {
-	r, d, err := q.client.detail(ctx, id)
-	if err != nil {
-		return nil, nil, err
-	}
-	n := &note{version: r.version(), at: time.Now(), stated: d.Retry.Blocker}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.notes[id], q.rows = n, nil
-	stated := n.blocker()
-	switch r.expectedCode(&node{}) {
-	case job.CodeBackingOff, CodeNotScheduled:
-		q.node.autoRetryOff = stated != nil && stated.Code == CodeAutoRetryOff
-	}
-	q.node.honoursJobID = q.node.honoursJobID || stated != nil
-	return r, d.Raw, nil
-}
-
-// noteOn returns the note on this version of the job, or nil. The caller holds the lock.
-func (q *Queue) noteOn(r *record) *note {
-	if n := q.notes[r.ID]; n != nil && n.version == r.version() {
-		return n
-	}
-	return nil
 }
