@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	maxChecked   = 512 << 20
 	lowDisk      = 256 << 20
 	maxClockSkew = 5 * time.Second
 )
@@ -68,11 +69,17 @@ func (db *sqlite) examine(ctx context.Context) []job.Check {
 	return []job.Check{
 		check("permissions", info.Mode().Perm()&0o077 == 0, job.Warning, fmt.Sprintf("mode %04o", info.Mode().Perm()), "run chmod 600 "+db.path+"*"),
 		check("disk space", free > lowDisk, job.Warning, humanize.IBytes(free)+" free", "free some space; nothing is sent while the disk is full"),
-		db.checkPages(ctx),
+		db.checkPages(ctx, info.Size()),
 	}
 }
 
-func (db *sqlite) checkPages(ctx context.Context) job.Check {
+func (db *sqlite) checkPages(ctx context.Context, size int64) job.Check {
+	if size > maxChecked {
+		return job.Check{
+			Name: "integrity", Status: job.Missing, Detail: "not checked, since reading " + humanize.IBytes(uint64(size)) + " takes a while",
+			Fix: "run PRAGMA quick_check on it in sqlite3",
+		}
+	}
 	err := db.run(ctx, peek, func(tx session) error {
 		var finding string
 		if err := tx.query("PRAGMA quick_check(1)", nil, func(r row) { finding = r.text(0) }); err != nil || finding == "ok" {

@@ -41,7 +41,7 @@ func Move(ctx context.Context, from, to *Store) error {
 			return err
 		}
 		w.becameDue = true
-		return source.writeTo(ctx, func(tx session) error {
+		return source.run(ctx, write, func(tx session) error {
 			switch moved, err := movedTo(tx); {
 			case err != nil:
 				return err

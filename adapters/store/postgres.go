@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -149,8 +150,13 @@ func (db *postgres) run(ctx context.Context, m mode, work func(session) error) e
 		}
 		return tx.script("COMMIT")
 	})
-	if err != nil && ctx.Err() != nil {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
 		return ctx.Err()
+	case db.life.Err() != nil:
+		return port.ErrClosed
 	}
 	return db.explain(err)
 }

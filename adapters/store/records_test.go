@@ -209,6 +209,18 @@ func TestWakeupFollowsAJobBecomingDue(t *testing.T) {
 	})
 }
 
+func TestClosedStoreSaysSo(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		s := open()
+		ok(t, s.Close())
+		_, writeErr := s.Claim(t.Context(), waiting, writeAhead)
+		_, readErr := s.NextDue(t.Context(), waiting)
+		if !errors.Is(writeErr, port.ErrClosed) || !errors.Is(readErr, port.ErrClosed) {
+			t.Errorf("a write gave %v, and a read %v", writeErr, readErr)
+		}
+	})
+}
+
 func await(t *testing.T, signal <-chan struct{}) {
 	t.Helper()
 	select {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 )
 
@@ -116,7 +117,7 @@ func (db *sqlite) location(writing bool) string {
 		settings.Set("mode", "ro")
 	}
 	if writing {
-		settings["_pragma"] = append(settings["_pragma"], "cache_size(-32768)", "wal_autocheckpoint(12288)", "busy_timeout(0)")
+		settings["_pragma"] = append(settings["_pragma"], "cache_size(-32768)", "wal_autocheckpoint(12288)")
 	}
 	return (&url.URL{Scheme: "file", Path: db.path, RawQuery: settings.Encode()}).String()
 }
@@ -132,7 +133,7 @@ func (db *sqlite) with(ctx context.Context, pool connPool, work func(*sqliteConn
 		return ctx.Err()
 	case idle, open := <-pool:
 		if !open {
-			return fmt.Errorf("the store %s is closed", db)
+			return port.ErrClosed
 		}
 		conn = idle
 	}
@@ -155,18 +156,11 @@ func (db *sqlite) run(ctx context.Context, m mode, work func(session) error) err
 			return c.complete(work)
 		})
 	}
-	return db.writeTo(ctx, func(tx session) error {
-		if err := checkWritable(tx, db); err != nil {
-			return err
-		}
-		return work(tx)
-	})
-}
-
-// writeTo is run in write mode, whatever the store says of itself.
-func (db *sqlite) writeTo(ctx context.Context, work func(session) error) error {
 	return db.with(ctx, db.writers, func(c *sqliteConn) error {
 		if db.path != "" {
+			if err := c.useWAL(); err != nil {
+				return err
+			}
 			db.takeTurns()
 			defer func() { db.lastWrite = time.Now() }()
 		}
@@ -188,10 +182,7 @@ func (db *sqlite) takeTurns() {
 }
 
 func (db *sqlite) create(ctx context.Context, work func(session) error) error {
-	if err := db.with(ctx, db.writers, func(c *sqliteConn) error { return c.whenUnlocked("PRAGMA journal_mode = WAL") }); err != nil {
-		return err
-	}
-	return db.writeTo(ctx, work)
+	return db.run(ctx, write, work)
 }
 
 func (db *sqlite) close() error {

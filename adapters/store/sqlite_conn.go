@@ -29,6 +29,7 @@ type sqliteConn struct {
 	statements map[string]sqliteStatement
 	ctx        context.Context // that of the current call
 	args       []driver.NamedValue
+	inWAL      bool
 }
 
 type sqliteStatement interface {
@@ -42,13 +43,18 @@ func dialSQLite(db *sqlite, writing bool) (*sqliteConn, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := &sqliteConn{db: db, conn: conn, statements: map[string]sqliteStatement{}}
 	if db.path != "" {
 		// A read-only connection would have to create the side files if they were not kept.
-		if _, err := conn.(modernc.FileControl).FileControlPersistWAL("main", 1); err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
+		_, err = conn.(modernc.FileControl).FileControlPersistWAL("main", 1)
 	}
-	return &sqliteConn{db: db, conn: conn, statements: map[string]sqliteStatement{}}, nil
+	if err == nil && writing {
+		err = c.script("PRAGMA busy_timeout = 0") // whenUnlocked does the waiting
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return c, nil
 }
 
 func (c *sqliteConn) close() error { return errors.Join(c.forgetStatements(), c.conn.Close()) }
@@ -118,6 +124,15 @@ func (c *sqliteConn) whenUnlocked(sql string) error {
 			return err
 		}
 	}
+}
+
+// useWAL comes before the first write, when the file is known to be ours. A backup is not in that mode.
+func (c *sqliteConn) useWAL() (err error) {
+	if !c.inWAL {
+		err = c.whenUnlocked("PRAGMA journal_mode = WAL")
+		c.inWAL = err == nil
+	}
+	return err
 }
 
 func (c *sqliteConn) exec(sql string, args ...any) error { return change(c, sql, args) }

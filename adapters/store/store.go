@@ -131,6 +131,9 @@ func (s *Store) write(ctx context.Context, work func(*writer) error) error {
 	for races := range maxRaces {
 		w := writer{raced: races > 0}
 		err := s.db.run(ctx, write, func(tx session) error {
+			if err := checkWritable(tx, s.db); err != nil {
+				return err
+			}
 			w.session, w.now = tx, s.Now()
 			if err := work(&w); err != nil {
 				return err
