@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/indoubt/indoubt/cmd/internal/wiring"
+	"github.com/indoubt/indoubt/core/engine"
+	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
+)
+
+type serveFlags struct {
+	drain, restored bool
+	ssh, http       string
+}
+
+func (v *invocation) serve() *cobra.Command {
+	var f serveFlags
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the engine, which sends native jobs",
+		Long: `Send native jobs, keep checking those in doubt, and re-verify on schedule, until
+stopped. A signal lets what is in flight finish. Any number of engines may share
+a store. Logs go to standard error, as key=value pairs or, with --json, as JSON.
+With --read-only no engine runs, and only --ssh and --http are served.`,
+		Example: `  indoubt serve
+  indoubt serve --drain
+  indoubt serve --ssh :2222 --http 127.0.0.1:8080`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if f.drain || f.restored || f.ssh+f.http == "" {
+				if err := v.mayWrite("the engine"); err != nil {
+					return err
+				}
+			}
+			v.log = v.newLogger()
+			in, err := v.open(command.Context())
+			if err != nil {
+				return err
+			}
+			if err := v.askPassphrases(command.Context(), in); err != nil {
+				return err
+			}
+			return v.runEngine(command.Context(), in, f)
+		},
+	}
+	flags := command.Flags()
+	flags.BoolVar(&f.drain, "drain", false, "exit once nothing can move")
+	flags.BoolVar(&f.restored, "restored", false, "the store came from a backup: first hold every unfinished job")
+	flags.StringVar(&f.ssh, "ssh", "", "serve the console and commands over SSH on `ADDR`")
+	flags.StringVar(&f.http, "http", "", "serve admission, health and metrics on `ADDR`")
+	return command
+}
+
+func (v *invocation) newLogger() *slog.Logger {
+	options := &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		switch value := a.Value.Any().(type) {
+		case error:
+			a.Value = slog.StringValue(text.Error(value))
+		case string:
+			a.Value = slog.StringValue(text.Line(value))
+		}
+		return a
+	}}
+	if v.json {
+		return slog.New(slog.NewJSONHandler(v.Err, options))
+	}
+	return slog.New(slog.NewTextHandler(v.Err, options))
+}
+
+func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f serveFlags) error {
+	hooks, serveRemote, err := v.listen(in, f)
+	if err != nil {
+		return err
+	}
+	if in.ReadOnly {
+		return serveRemote(ctx)
+	}
+	e := in.Engine(hooks)
+	if f.restored {
+		held, err := e.HoldUnfinished(ctx)
+		if err != nil {
+			return err
+		}
+		v.log.Warn("the store came from a backup, so its unfinished jobs are held", "jobs", held)
+	}
+	v.log.Info("engine started", "version", version(), "store", in.Store.String(), "targets", len(in.Targets.All))
+	defer v.log.Info("engine stopped")
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	services, ctx := errgroup.WithContext(ctx)
+	services.Go(func() error { return serveRemote(ctx) })
+	services.Go(func() error {
+		if f.drain {
+			defer stop()
+			return e.Drain(ctx)
+		}
+		e.Run(ctx)
+		return nil
+	})
+	if !f.drain {
+		services.Go(func() error { return in.System.Verifier().RunOnSchedule(ctx, in.Config.Verification, v.log) })
+	}
+	return services.Wait()
+}
+
+// listen binds the addresses that --ssh and --http name. serve runs them until its context ends.
+func (v *invocation) listen(_ *wiring.Installation, f serveFlags) (_ engine.Hooks, serve func(context.Context) error, err error) {
+	if f.ssh+f.http != "" {
+		err = problem.BadInput("this build has no --ssh or --http")
+	}
+	return engine.Hooks{}, func(context.Context) error { return nil }, err
+}
