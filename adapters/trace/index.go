@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"math"
 	"os"
@@ -70,12 +71,14 @@ func (x *index) refresh(ctx context.Context) (blocks []*block, behindSince time.
 		return nil, time.Time{}, err
 	}
 	defer x.turn.Release(1)
-	if err = x.notice(ctx); err == nil {
+	if err = x.notice(context.WithoutCancel(ctx)); err == nil {
 		err = x.catchUp(ctx)
 	}
 	if err != nil {
-		_ = x.disconnect()
-		return nil, time.Time{}, cmp.Or(ctx.Err(), x.journal.explain(err))
+		if !errors.Is(err, ctx.Err()) { // a caller that gave up is no reason to read everything again
+			_ = x.disconnect()
+		}
+		return nil, time.Time{}, x.journal.explain(err)
 	}
 	for _, b := range x.blocks {
 		if b.generation != x.generation && (behindSince.IsZero() || b.readAt.Before(behindSince)) {
