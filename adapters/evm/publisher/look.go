@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -128,10 +127,10 @@ func suggestedTip(baseFee *big.Int, tip, price *rpc.Call) (*big.Int, error) {
 func (r *round) look(ctx context.Context) {
 	state, err := r.readChain(ctx, r.lanes)
 	if err != nil {
-		r.trouble, r.last.outageSince = err, cmp.Or(r.last.outageSince, r.now)
+		r.trouble = err
 		return
 	}
-	r.last.outageSince, r.last.head = time.Time{}, state.market.Head
+	r.last.head = state.market.Head
 	resumed := r.paused == nil && slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return w.Forked })
 	for i, w := range r.lanes {
 		w.account = state.accounts[i]

@@ -59,25 +59,22 @@ type Publisher struct {
 
 // memory is what one pass tells the next. Losing it costs a round at most.
 type memory struct {
-	started     time.Time
-	at          time.Time
-	progressed  time.Time // when a job last moved, or a slot was last open
-	head        uint64
-	open        int
-	err         error
-	settled     bool // the round changed nothing, so the next needs a reason
-	stalled     bool
-	hasSlots    bool
-	hasRoom     bool
-	waiting     bool // jobs were due that could not be taken
-	outageSince time.Time
+	started    time.Time
+	at         time.Time
+	progressed time.Time // when a job last moved, or a slot was last open
+	head       uint64
+	open       int
+	err        error
+	settled    bool // the round changed nothing, so the next needs a reason
+	stalled    bool
+	hasSlots   bool
+	hasRoom    bool
+	waiting    bool // jobs were due that could not be taken
 }
 
 const (
-	busyInterval = time.Second      // between rounds while there is work, unless a block or a job arrives
-	idleInterval = 10 * time.Second // between looks for outside use of the keys
-	// outagePatience is how long jobs count as able to move while no endpoint answers.
-	outagePatience = 30 * time.Second
+	busyInterval   = time.Second      // between rounds while there is work, unless a block or a job arrives
+	idleInterval   = 10 * time.Second // between looks for outside use of the keys
 	searchPatience = 2 * time.Second
 	// pageSize bounds the jobs without a slot that one round reads back or relabels.
 	pageSize = 500

@@ -19,7 +19,10 @@ func (r *round) takeStock(ctx context.Context) error {
 	}
 	last.waiting, last.hasRoom = !next.IsZero(), r.obstacle() == nil && r.room() > 0
 	last.hasSlots = slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return len(w.Slots) > 0 && !r.lentOut(w) })
-	if last.open = 0; r.chain == nil && !r.inBriefOutage() {
+	if last.open = 0; r.chain == nil {
+		if !last.waiting && !last.hasSlots && len(r.due) == 0 {
+			r.trouble = nil // no job is the worse for it
+		}
 		return nil
 	}
 	slots := r.movingSlots()
@@ -34,10 +37,6 @@ func (r *round) takeStock(ctx context.Context) error {
 	}
 	last.open = max(last.open, slots)
 	return nil
-}
-
-func (r *round) inBriefOutage() bool {
-	return r.chain == nil && r.trouble != nil && !r.onWrongChain() && r.now.Sub(r.last.outageSince) < outagePatience
 }
 
 func (w *walletLane) stuck() bool { return w.jam != nil && w.jam.Lasting }
@@ -59,8 +58,7 @@ func (r *round) movingJobs() []query.Filter {
 	if r.now.Sub(r.last.progressed) <= 2*deferral {
 		filters = append(filters, r.inStates([]job.State{job.Held}).WithTime(query.Due, query.AtMost, deferral))
 	}
-	why := r.obstacle()
-	if why != nil && why.code != lane.CodeUnavailable || !slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return !w.stuck() && w.pause == nil }) {
+	if r.obstacle() != nil || !slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return !w.stuck() && w.pause == nil }) {
 		return filters
 	}
 	waiting := r.inStates(waitingStates)

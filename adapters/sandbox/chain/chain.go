@@ -99,7 +99,7 @@ func (c *Chain) start(o Options) (err error) {
 	config.Genesis = &core.Genesis{Config: params.AllDevChainProtocolChanges, GasLimit: config.Miner.GasCeil, Alloc: alloc, BaseFee: o.BaseFee}
 	config.SyncMode, config.TxPool.NoLocals, config.LogNoHistory = ethconfig.FullSync, true, true
 	config.TrieCleanCache, config.TrieDirtyCache, config.SnapshotCache = 8, 8, 8 // megabytes
-	config.TransactionHistory = o.IndexBlocks
+	config.TransactionHistory, config.RPCTxFeeCap = o.IndexBlocks, 0
 	if c.backend, err = eth.New(c.stack, &config); err != nil {
 		return err
 	}
