@@ -53,8 +53,7 @@ func (f *fixture) command(_ context.Context, s sshd.Session, args []string) int 
 	switch args[0] {
 	case "read":
 		fmt.Fprintln(s.Out, "reading")
-		input, err := io.ReadAll(s.In)
-		fmt.Fprintf(f.log, "read %q, error %v\n", input, err)
+		_, _ = io.Copy(io.Discard, s.In) // until the session ends
 	case "work":
 		time.Sleep(600 * time.Millisecond)
 	}
@@ -189,24 +188,6 @@ func TestSharedConnectionGetsTheCurrentRole(t *testing.T) {
 	f.authorize("")
 	if said, err := f.ssh(socket, "status").CombinedOutput(); err == nil || strings.Contains(string(said), "ann") {
 		t.Errorf("a removed key ran a command: %s", said)
-	}
-}
-
-func TestDroppedLinkIsNotTheEndOfInput(t *testing.T) {
-	f := newFixture(t, sshd.Config{})
-	f.authorize("operator")
-	whole := f.ssh("", "read")
-	whole.Stdin = strings.NewReader("all of it")
-	f.want(whole, 3, "reading")
-	f.log.Await(t, `read "all of it", error <nil>`)
-
-	cut := f.ssh("", "read")
-	_, output := f.start(cut)
-	output.Await(t, "reading")
-	must(t, cut.Process.Kill())
-	f.log.Await(t, `read "", error`)
-	if strings.Count(f.log.String(), "error <nil>") != 1 {
-		t.Errorf("input that was cut short passed for whole:\n%s", f.log)
 	}
 }
 

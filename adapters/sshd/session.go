@@ -146,7 +146,7 @@ func (s *Server) wait(c *client) (stop func() bool) {
 type input struct {
 	server *Server
 	client *client
-	from   ssh.Session
+	from   io.Reader
 }
 
 // Read checks the key before it hands anything over, so that nothing typed after its removal counts.
@@ -155,12 +155,6 @@ func (in input) Read(p []byte) (int, error) {
 	n, err := in.from.Read(p)
 	if in.server.review(in.client); in.client.ctx.Err() != nil {
 		return 0, context.Cause(in.client.ctx)
-	}
-	// A dropped link reads as the end of input too, and would pass half a file for a whole one.
-	if errors.Is(err, io.EOF) {
-		if _, lost := in.from.SendRequest("keepalive@openssh.com", true, nil); lost != nil {
-			return n, io.ErrUnexpectedEOF
-		}
 	}
 	return n, err
 }

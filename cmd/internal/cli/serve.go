@@ -8,8 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/indoubt/indoubt/cmd/internal/wiring"
-	"github.com/indoubt/indoubt/core/engine"
-	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
 )
 
@@ -107,12 +105,4 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 		services.Go(func() error { return in.System.Verifier().RunOnSchedule(ctx, in.Config.Verification, v.log) })
 	}
 	return services.Wait()
-}
-
-// listen binds the addresses that --ssh and --http name. serve runs them until its context ends.
-func (v *invocation) listen(_ *wiring.Installation, f serveFlags) (_ engine.Hooks, serve func(context.Context) error, err error) {
-	if f.ssh+f.http != "" {
-		err = problem.BadInput("this build has no --ssh or --http")
-	}
-	return engine.Hooks{}, func(context.Context) error { return nil }, err
 }
