@@ -3,6 +3,7 @@ package rekor
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"regexp"
 
 	"github.com/indoubt/indoubt/adapters/merklelog"
@@ -92,6 +93,8 @@ func parseBundle(file []byte) (*bundle, error) {
 	}
 	var b bundle
 	switch err := wire.Unmarshal(file, &b); {
+	case errors.Is(err, wire.ErrTooManyValues):
+		return nil, problem.BadInput("not a Sigstore bundle: %w", err)
 	case err != nil:
 		return nil, problem.BadInput("not a Sigstore bundle: malformed JSON: %s", text.Error(err))
 	case b.MediaType == "":

@@ -135,7 +135,7 @@ func TestBundleWithItsKey(t *testing.T) {
 func TestBundlesAsPeopleSaveThem(t *testing.T) {
 	file, root := publicBundle(t, "rekor2-dsse-happy-path", "roots/staging-b.json")
 	var indented bytes.Buffer
-	json.Indent(&indented, file, "", "  ")
+	_ = json.Indent(&indented, file, "", "  ")
 	for name, variant := range map[string][]byte{
 		"byte-order mark": append([]byte("\ufeff"), file...),
 		"CRLF":            bytes.ReplaceAll(append([]byte("\n"), indented.Bytes()...), []byte("\n"), []byte("\r\n")),
@@ -148,6 +148,7 @@ func TestBundlesAsPeopleSaveThem(t *testing.T) {
 	}
 	for cause, variant := range map[string][]byte{
 		"malformed JSON": file[:len(file)/2],
+		"JSON values":    []byte(`{"verificationMaterial":{"tlogEntries":[` + strings.Repeat("{},", 1<<20) + `{}]}}`),
 		"no mediaType":   []byte(`{"payload":""}`),
 		"version 0.1":    edited(file, "mediaType", replacing("0.3", "9.9")),
 		"either":         edited(file, "dsseEnvelope", to(nil)),

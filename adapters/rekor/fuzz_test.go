@@ -3,6 +3,7 @@ package rekor_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 
@@ -18,7 +19,7 @@ func logged() (root trust.Root, envelope, answer []byte) {
 	log, signer := sandbox.New(), sandbox.NewSigner()
 	envelope = signer.Envelope([]byte("seed"))
 	served := httptest.NewRecorder()
-	log.ServeHTTP(served, httptest.NewRequest("GET", "/api/v1/log/entries/"+must(log.Add(envelope, signer.PEM())).ID, nil))
+	log.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/api/v1/log/entries/"+must(log.Add(envelope, signer.PEM())).ID, nil))
 	return must(trust.ParseRoot(log.TrustedRoot())), envelope, served.Body.Bytes()
 }
 

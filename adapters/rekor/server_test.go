@@ -44,7 +44,7 @@ func onRealV2(t *testing.T) (*rig, func() int) {
 		t.Fatal(err)
 	}
 	ended := make(chan struct{})
-	go func() { server.Wait(); close(ended) }()
+	go func() { _ = server.Wait(); close(ended) }()
 	t.Cleanup(func() { <-ended })
 
 	address, checkpoint := "http://127.0.0.1:"+ports[0], filepath.Join(dir, "checkpoint")

@@ -80,18 +80,18 @@ func (l *tileLog) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer l.mu.Unlock()
 	size, path := int64(len(l.bodies)), strings.TrimPrefix(r.URL.Path, "/api/v2/")
 	if path == "checkpoint" {
-		w.Write(must(note.Sign(&note.Note{Text: fmt.Sprintf("%s\n%d\n%s\n", v2Origin, size, must(tlog.TreeHash(size, l)))}, l.signer)))
+		_, _ = w.Write(must(note.Sign(&note.Note{Text: fmt.Sprintf("%s\n%d\n%s\n", v2Origin, size, must(tlog.TreeHash(size, l)))}, l.signer)))
 		return
 	}
 	tile, err := tlog.ParseTilePath(strings.NewReplacer("tile/entries/", "tile/8/data/", "tile/", "tile/8/").Replace(path))
 	if have := size>>(8*max(tile.L, 0)) - tile.N*256; err != nil || int64(tile.W) > have || tile.W < 256 && have >= 256 {
 		http.NotFound(w, r) // a partial tile is gone once the full one exists
 	} else if tile.L >= 0 {
-		w.Write(must(tlog.ReadTileData(tile, l)))
+		_, _ = w.Write(must(tlog.ReadTileData(tile, l)))
 	} else {
 		zipped := gzip.NewWriter(w)
 		for _, body := range l.bodies[tile.N*256:][:tile.W] {
-			zipped.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(body))), body...))
+			_, _ = zipped.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(body))), body...))
 		}
 		zipped.Close()
 	}

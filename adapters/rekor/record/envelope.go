@@ -47,10 +47,12 @@ func (s *spelled) UnmarshalText(text []byte) (err error) {
 func ParseEnvelope(file []byte) (*Envelope, error) {
 	envelope := &Envelope{text: file}
 	decoded, err := text.Decode(file)
-	switch {
-	case err != nil || !bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("{")):
+	if err != nil || !bytes.HasPrefix(bytes.TrimSpace(decoded), []byte("{")) {
 		return nil, errors.New("it is not a JSON object")
-	case wire.Unmarshal(decoded, envelope) != nil:
+	}
+	if err := wire.Unmarshal(decoded, envelope); errors.Is(err, wire.ErrTooManyValues) {
+		return nil, err
+	} else if err != nil {
 		return nil, errors.New("it is not valid JSON with a base64 payload and signatures")
 	}
 	return envelope, envelope.Validate()

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -81,6 +82,17 @@ func Plain[T ~[]byte](hashes []T) [][]byte {
 	return plain
 }
 
+// maxValues bounds memory: a few bytes of JSON can stand for a large struct.
+const maxValues = 100_000
+
+// ErrTooManyValues means that a document is past the limit on its number of values.
+var ErrTooManyValues = fmt.Errorf("it has more than the limit of %d JSON values", maxValues)
+
 // Unmarshal decodes JSON. Entries are mostly long strings, over which the
 // standard decoder would take as long as the signature checks do.
-func Unmarshal(document []byte, into any) error { return json.Unmarshal(document, into) }
+func Unmarshal(document []byte, into any) error {
+	if bytes.Count(document, []byte(",")) >= maxValues {
+		return ErrTooManyValues
+	}
+	return json.Unmarshal(document, into)
+}

@@ -29,7 +29,7 @@ func (l *Log) newRoutes() http.Handler {
 	routes.HandleFunc("POST /api/v1/index/retrieve", l.searchIndex)
 	routes.HandleFunc("GET /api/v1/log", l.info)
 	routes.HandleFunc("GET /api/v1/log/proof", l.consistency)
-	routes.HandleFunc("GET /api/v1/log/publicKey", func(w http.ResponseWriter, _ *http.Request) { w.Write(l.PublicKey()) })
+	routes.HandleFunc("GET /api/v1/log/publicKey", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(l.PublicKey()) })
 	return routes
 }
 
@@ -201,5 +201,5 @@ func refuse(w http.ResponseWriter, status int, message string) {
 func answer(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	w.Write(append(must(json.Marshal(body)), '\n'))
+	_, _ = w.Write(append(must(json.Marshal(body)), '\n'))
 }

@@ -45,7 +45,7 @@ func call(t *testing.T, url string, post []byte) answer {
 
 func fields(raw []byte) []string {
 	var object map[string]json.RawMessage
-	json.Unmarshal(raw, &object)
+	_ = json.Unmarshal(raw, &object) // anything else has no fields
 	return slices.Sorted(maps.Keys(object))
 }
 
