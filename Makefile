@@ -2,7 +2,7 @@
 export CGO_ENABLED := $(if $(RACE),1,0)
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-BUILD   := -trimpath -ldflags "-s -w -X github.com/indoubt/indoubt/cmd/internal/cli.version=$(VERSION)"
+BUILD   := -trimpath -ldflags "-s -w -X github.com/indoubt/indoubt/cmd/internal/cli.Version=$(VERSION)"
 export VERSION BUILD
 
 .PHONY: demo build install test lint bench torture capture dist clean

@@ -131,9 +131,6 @@ func (g *Gate) Plan(ctx context.Context, r Request) (*Plan, error) {
 	if !slices.Contains(job.Actions, r.Action) {
 		return nil, problem.BadInput("there is no action %q", r.Action)
 	}
-	if r.Action == job.Repin && len(r.Pins) == 0 {
-		return nil, problem.BadInput("repin needs at least one new key")
-	}
 	b := planner{gate: g, limit: r.Limit, seen: map[job.Ref]bool{}, byTarget: map[origin][]job.ID{}}
 	b.plan = Plan{Action: r.Action, Tier: job.Routine, Pins: r.Pins, Bulk: len(r.Jobs) != 1}
 	if len(r.Jobs) == 0 {

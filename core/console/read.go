@@ -59,6 +59,11 @@ func (c *Console) Status(ctx context.Context) *watch.Snapshot {
 	return c.system.watcher.Poll(ctx)
 }
 
+// Team reads workers, findings, runs and pauses, without asking any queue or target.
+func (c *Console) Team(ctx context.Context) (watch.Team, error) {
+	return c.system.watcher.ReadTeam(ctx)
+}
+
 // ParseFilter reads a filter, and checks the queues that it names.
 func (c *Console) ParseFilter(input string) (query.Filter, error) {
 	filter, err := query.Parse(input)

@@ -25,6 +25,7 @@ type Policy struct {
 	Lookback   time.Duration // since the job landed; zero is no bound
 	MaxSkew    time.Duration // between the job's own lifetime and the log's time for it
 	Offline    bool          // use stored proofs only
+	Scope      query.Filter  `toml:"-"` // narrows one run
 }
 
 // DefaultPolicy checks a tenth of the last 90 days, up to 1,000 entries, daily at 03:00 UTC.
@@ -88,7 +89,7 @@ func (v *Verifier) sample(ctx context.Context, p Policy, report *Report) (map[gr
 	if len(names) == 0 {
 		return nil, nil
 	}
-	eligible := query.Filter{}.WithStates(job.Done).With(query.Target, names...)
+	eligible := p.Scope.WithStates(job.Done).With(query.Target, names...)
 	if p.Lookback > 0 {
 		eligible = eligible.WithTime(query.Idle, query.Less, p.Lookback)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
 )
 
@@ -48,7 +49,7 @@ var urgency = map[job.State]int{job.Held: 2, job.Dead: 1}
 
 func (w *Watcher) view(state *queueState, now time.Time) Queue {
 	q := Queue{
-		Name: state.source.Name, Kind: state.source.Kind, ReadAt: state.readAt, Error: text.Error(state.err),
+		Name: state.source.Name, Kind: state.source.Kind, ReadAt: state.readAt, Error: text.Error(state.err), ErrorKind: problem.KindOf(state.err),
 		Summary: state.summary, Counts: map[job.State]int{}, Flow: state.history.flow(), History: state.history.Samples,
 	}
 	lastNews := slices.MaxFunc([]time.Time{state.readAt, w.started}, time.Time.Compare)

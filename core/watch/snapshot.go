@@ -7,6 +7,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/problem"
 )
 
 // Snapshot is everything that the first screen shows. It is shared, and must not be modified.
@@ -34,8 +35,9 @@ type Queue struct {
 	// ReadAt is when the rest was true. It is zero until the queue has answered once.
 	ReadAt time.Time `json:"read_at,omitzero"`
 	// Stale means that the latest poll failed, or is overdue.
-	Stale bool   `json:"stale"`
-	Error string `json:"error,omitempty"`
+	Stale     bool         `json:"stale"`
+	Error     string       `json:"error,omitempty"`
+	ErrorKind problem.Kind `json:"-"`
 
 	Counts map[job.State]int `json:"counts"`
 	job.Summary

@@ -157,7 +157,7 @@ func (w *Watcher) pollQueue(ctx context.Context, q *queueState) {
 	var err error
 	ours := q.source.Kind == job.NativeQueue
 	if ours {
-		team, err = w.readTeam(ctx)
+		team, err = w.ReadTeam(ctx)
 	}
 	var summary job.Summary
 	if err == nil {
@@ -210,7 +210,8 @@ func (w *Watcher) recallHistory(ctx context.Context, q *queueState) history {
 	return remembered
 }
 
-func (w *Watcher) readTeam(ctx context.Context) (Team, error) {
+// ReadTeam reads that part of a snapshot alone, afresh.
+func (w *Watcher) ReadTeam(ctx context.Context) (Team, error) {
 	var team Team
 	var errs [4]error
 	team.Workers, errs[0] = port.ReadAll[port.Worker](ctx, w.Store, port.KindWorker, "")
