@@ -247,7 +247,7 @@ type meter struct {
 }
 
 func (v *invocation) newMeter() *meter {
-	if isTerminal(v.Err) {
+	if IsTerminal(v.Err) {
 		return &meter{v: v, inPlace: true, interval: 100 * time.Millisecond}
 	}
 	return &meter{v: v, interval: 2 * time.Second, shownAt: time.Now()}

@@ -18,14 +18,15 @@ import (
 // so that keys typed ahead or held down do not answer it.
 const quiet = 300 * time.Millisecond
 
-func isTerminal(stream any) bool {
+// IsTerminal reports whether a stream is a terminal.
+func IsTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // canPrompt reports whether someone can both see a preview and answer it.
 func (v *invocation) canPrompt() bool {
-	return isTerminal(v.In) && isTerminal(v.Out) && isTerminal(v.Err)
+	return IsTerminal(v.In) && IsTerminal(v.Out) && IsTerminal(v.Err)
 }
 
 // prompter reads the keyboard in the background, so that a wait for it can end with a context.

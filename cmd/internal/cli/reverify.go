@@ -24,6 +24,7 @@ logs. Each failure becomes a finding, and makes the exit status 1.`,
 		Args: cobra.NoArgs,
 	}, func(ctx context.Context, c *console.Console, _ []string) error {
 		policy := c.Verification()
+		policy.Scope = v.scope()
 		if policy.Offline = policy.Offline || offline; all {
 			policy.SampleRate, policy.MaxEntries, policy.Lookback = 1, math.MaxInt, 0
 		}

@@ -40,7 +40,7 @@ func (v *invocation) addScreen(root *cobra.Command) {
 
 // NeedTerminal refuses streams on which the console cannot be drawn.
 func NeedTerminal(s Streams) error {
-	if isTerminal(s.Out) {
+	if IsTerminal(s.Out) {
 		return nil
 	}
 	return problem.BadInput("the console needs a terminal, and standard output is not one").

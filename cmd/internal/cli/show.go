@@ -39,7 +39,7 @@ a job's id, or of its key, digest, UUID or transaction hash.`,
 			return err
 		case piece > uint(len(d.Evidence)):
 			return problem.BadInput("job %s has no evidence %d; it has %d", d.ID.Short(), piece, len(d.Evidence))
-		case piece > 0 && v.remote == nil && !isTerminal(v.Out):
+		case piece > 0 && v.remote == nil && !IsTerminal(v.Out):
 			_, err = v.out.Write(d.Evidence[piece-1].Body)
 		case piece > 0:
 			v.out.body(d.Evidence[piece-1].Body)

@@ -42,7 +42,9 @@ and makes the exit status 3, or 2 if its settings are at fault.`,
 		}
 		for _, q := range snapshot.Queues {
 			if q.Stale {
-				errs = append(errs, problem.Unreachable("queue %s: %s", q.Name, cmp.Or(q.Error, "it is not answering")))
+				errs = append(errs, &problem.Problem{
+					Kind: cmp.Or(q.ErrorKind, problem.KindUnreachable), Cause: fmt.Errorf("queue %s: %s", q.Name, cmp.Or(q.Error, "it is not answering")),
+				})
 			}
 		}
 		if check && len(snapshot.Alerts) > 0 {
@@ -143,7 +145,7 @@ func (p *printer) causes(s *watch.Snapshot) {
 		}
 	}
 	if more := len(s.Causes) - shownCauses; more > 0 {
-		p.line("  and %s more; --json lists them all", count(more, "cause"))
+		p.line("  and %s more; --queue narrows the list, and --json has it all", number(more))
 	}
 }
 
@@ -174,9 +176,7 @@ func remarks(s *watch.Snapshot) []string {
 	for _, worker := range s.Workers {
 		workers = append(workers, worker.Name)
 	}
-	if len(workers) == 0 {
-		lines = append(lines, "No engine is running, so native jobs are not being sent. Start one with `indoubt serve`.")
-	} else {
+	if len(workers) > 0 {
 		lines = append(lines, count(len(workers), "engine")+" running: "+strings.Join(workers, ", "))
 	}
 	for _, q := range s.Queues {

@@ -11,7 +11,6 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
-	"github.com/indoubt/indoubt/core/watch"
 )
 
 // listing prints values as JSON or as a table, or says that there are none.
@@ -40,14 +39,6 @@ func (v *invocation) done(facts any, format string, args ...any) error {
 	return nil
 }
 
-func readTeam(ctx context.Context, c *console.Console) (watch.Team, error) {
-	snapshot := c.Status(ctx)
-	if ours := snapshot.Queue(job.NativeQueue); ours.Stale {
-		return watch.Team{}, problem.Unreachable("the store cannot be read: %s", ours.Error)
-	}
-	return snapshot.Team, nil
-}
-
 func (v *invocation) runs() *cobra.Command {
 	return v.onConsole(&cobra.Command{
 		Use:     "runs",
@@ -55,7 +46,7 @@ func (v *invocation) runs() *cobra.Command {
 		Example: "  indoubt runs",
 		Args:    cobra.NoArgs,
 	}, func(ctx context.Context, c *console.Console, _ []string) error {
-		team, err := readTeam(ctx, c)
+		team, err := c.Team(ctx)
 		if err != nil {
 			return err
 		}
@@ -130,7 +121,7 @@ func (v *invocation) findings() *cobra.Command {
 		Example: "  indoubt findings",
 		Args:    cobra.NoArgs,
 	}, func(ctx context.Context, c *console.Console, _ []string) error {
-		team, err := readTeam(ctx, c)
+		team, err := c.Team(ctx)
 		if err != nil {
 			return err
 		}

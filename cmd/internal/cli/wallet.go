@@ -102,7 +102,7 @@ func (v *invocation) addWallet(ctx context.Context, c *console.Console, p *publi
 	}
 	var input []byte
 	var err error
-	if keystore == "" && isTerminal(v.In) {
+	if keystore == "" && IsTerminal(v.In) {
 		var typed string
 		typed, err = v.askSecret(ctx, "Private key, in hex: ")
 		input = []byte(typed)
@@ -133,7 +133,7 @@ func (v *invocation) passphrase(ctx context.Context, question string) (string, e
 	if passphrase := os.Getenv(wiring.EnvPassphrase); passphrase != "" {
 		return passphrase, nil
 	}
-	if !isTerminal(v.In) {
+	if !IsTerminal(v.In) {
 		return "", problem.BadInput("there is no terminal to ask for the passphrase").Then("set %s", wiring.EnvPassphrase)
 	}
 	return v.askSecret(ctx, question)
@@ -158,7 +158,7 @@ func (v *invocation) newPassphrase(ctx context.Context, p *publisher.Publisher) 
 
 // askPassphrases asks before the engine starts, while someone is still at the terminal.
 func (v *invocation) askPassphrases(ctx context.Context, in *wiring.Installation) error {
-	if os.Getenv(wiring.EnvPassphrase) != "" || in.ReadOnly || !isTerminal(v.In) {
+	if os.Getenv(wiring.EnvPassphrase) != "" || in.ReadOnly || !IsTerminal(v.In) {
 		return nil
 	}
 	for _, name := range in.TargetsOf(evm.Kind) {
