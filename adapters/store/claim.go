@@ -15,13 +15,14 @@ const inLane = "WHERE j.lane = $1 AND j.lane <> 0"
 
 // Claim implements port.Records.
 func (s *Store) Claim(ctx context.Context, due port.Due, edit func(r *job.Record, now time.Time)) (claimed []job.Record, err error) {
+	var moves []move
 	err = s.write(ctx, func(w *writer) error {
 		found, err := w.lockDue(due)
 		if err != nil {
 			return err
 		}
 		claimed = make([]job.Record, len(found))
-		moves := make([]move, len(found))
+		moves = make([]move, len(found))
 		for i, f := range found {
 			claimed[i] = f.record
 			edit(&claimed[i], w.now)
@@ -35,6 +36,7 @@ func (s *Store) Claim(ctx context.Context, due port.Due, edit func(r *job.Record
 	if err != nil {
 		return nil, err
 	}
+	s.places.remember(moves)
 	return claimed, nil
 }
 

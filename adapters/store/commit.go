@@ -66,16 +66,12 @@ type move struct {
 }
 
 // whereCurrent hands apply the records that are still at their version, and returns the others, in order.
-// Nothing is locked in between, so apply checks each version again as it writes.
+// Nothing is locked in between, so apply checks each again as it writes.
 func (w *writer) whereCurrent(records []job.Record, apply func([]move) ([]bool, error)) (stale []job.Ref, err error) {
-	refs := make([]tuple, len(records))
-	for i := range records {
-		refs[i] = refTuple(records[i].Ref())
-	}
-	moves := make([]move, 0, len(records))
-	err = w.queryEach("SELECT "+placeColumns+byRef, refs, func(i int, r row) {
-		if from := scanPlace(r); from.version == records[i].Version {
-			moves = append(moves, move{from, &records[i]})
+	moves, unknown := w.places.recall(records)
+	err = w.queryEach("SELECT "+placeColumns+byRef, tuplesOf(unknown, func(r *job.Record) tuple { return refTuple(r.Ref()) }), func(i int, r row) {
+		if from := scanPlace(r); from.version == unknown[i].Version {
+			moves = append(moves, move{from, unknown[i]})
 		}
 	})
 	if err != nil {
@@ -100,8 +96,13 @@ func (w *writer) whereCurrent(records []job.Record, apply func([]move) ([]bool, 
 	return stale, nil
 }
 
+// update leaves each move that it wrote starting from the job's new place.
 func (w *writer) update(moves []move) ([]bool, error) {
-	rows := tuplesOf(moves, func(m move) tuple { return w.jobRow(m.from.seq, m.from.version, m.to) })
+	rows, arrivals := make([]tuple, len(moves)), make([]place, len(moves))
+	for i, m := range moves {
+		rows[i], arrivals[i] = w.jobRow(m.from.seq, m.from.version+1, m.to)
+		rows[i] = append(rows[i], m.from.stamp)
+	}
 	written, err := w.changeEach(updateJob, rows)
 	if err != nil {
 		return nil, err
@@ -111,7 +112,8 @@ func (w *writer) update(moves []move) ([]bool, error) {
 			continue
 		}
 		w.tallies.leave(m.from)
-		w.tallies.enter(groupOf(rows[i]), m.to.Tries)
+		w.tallies.enter(arrivals[i])
+		moves[i].from = arrivals[i]
 		if m.to.State != m.from.state || int64(m.to.Tries) != m.from.tries {
 			w.tallies.progress(m.to.Queue, w.now)
 		}
@@ -121,8 +123,8 @@ func (w *writer) update(moves []move) ([]bool, error) {
 }
 
 func (w *writer) delete(moves []move) ([]bool, error) {
-	deleted, err := w.changeEach("DELETE FROM jobs WHERE seq = $1 AND version = $2",
-		tuplesOf(moves, func(m move) tuple { return tuple{m.from.seq, m.from.version} }))
+	deleted, err := w.changeEach("DELETE FROM jobs WHERE seq = $1 AND stamp = $2",
+		tuplesOf(moves, func(m move) tuple { return tuple{m.from.seq, m.from.stamp} }))
 	if err != nil {
 		return nil, err
 	}

@@ -118,8 +118,9 @@ func (w *writer) insertJobs(records []*job.Record) error {
 			seq, r.Queue, string(r.ID), "", []byte(r.Subject.Content),
 			w.keep(encode(w.scratch, fixedLayout, r)), w.keep(encode(w.scratch, pairs, &r.Subject.Params)), r.Subject.Payload,
 		}
-		jobs[i] = append(w.jobRow(seq, 1, r), r.Created.UnixMilli(), []byte(r.Tenant))
-		w.tallies.enter(groupOf(jobs[i]), r.Tries)
+		values, at := w.jobRow(seq, 1, r)
+		jobs[i] = append(values, r.Created.UnixMilli(), []byte(r.Tenant))
+		w.tallies.enter(at)
 		w.becameDue = w.becameDue || !r.Due.IsZero()
 	}
 	if err := w.insert(subjectsTable, subjects); err != nil {

@@ -14,7 +14,7 @@ var movable = []struct {
 	order string
 }{
 	{subjectsTable, "itttbbbb", "seq"},
-	{jobsTable, "iiiiiiitttbbib", "seq"},
+	{jobsTable, "iiiiiiiitttbbib", "seq"},
 	{talliesTable, "iiiib", "seq"},
 	{evidenceTable, "ttbbb", "seq"},
 	{headsTable, "tit", "tree"},

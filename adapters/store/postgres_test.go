@@ -81,6 +81,20 @@ func TestClaimAndCountsDoNotWaitForAnotherWorker(t *testing.T) {
 	same(t, "rows of counts, once folded", rows, 1)
 }
 
+func TestRecordInHandReachesNoOtherJobAfterARewind(t *testing.T) {
+	o := store.Options{DSN: adaptertest.Postgres(t)}
+	worker, other := adaptertest.OpenStore(t, o), adaptertest.OpenStore(t, o)
+	enqueue(t, worker, record(1))
+	claimed := must(worker.Claim(t.Context(), waiting, writeAhead))(t)
+	psql(t, o.DSN, "SET search_path = indoubt; TRUNCATE subjects, jobs, tallies; ALTER SEQUENCE subject_runs RESTART")
+	enqueue(t, other, record(2))
+	must(other.Claim(t.Context(), waiting, writeAhead))(t)
+
+	claimed[0].State = job.Done
+	same(t, "stale", must(worker.Commit(t.Context(), port.Batch{Updates: claimed}))(t), []job.Ref{claimed[0].Ref()})
+	same(t, "counts", counts(t, worker), map[job.State]int{job.Sending: 1})
+}
+
 func TestNowIsTheDatabasesClock(t *testing.T) {
 	dsn := adaptertest.Postgres(t)
 	// The function that the store asks is replaced, in this database alone, by one that runs an hour ahead.

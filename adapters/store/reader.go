@@ -87,15 +87,18 @@ func (q reader) Count(ctx context.Context, f query.Filter, now time.Time) (int, 
 
 func (q reader) Load(ctx context.Context, ids []job.ID) []port.Result[job.Job] {
 	results := port.Fail[job.Job](len(ids), port.ErrNotFound)
+	var loaded []move
 	err := q.store.read(ctx, snapshot, func(tx session) error {
 		return tx.queryEach("SELECT "+wholeColumns+byRef, idTuples(q.queue, ids), func(i int, r row) {
 			var record job.Record
 			scanWhole(r, &record)
+			loaded = append(loaded, move{scanPlace(r), &record})
 			results[i] = port.Result[job.Job]{Value: record.Job()}
 		})
 	})
 	if err != nil {
 		return port.Fail[job.Job](len(ids), err)
 	}
+	q.store.places.remember(loaded)
 	return results
 }

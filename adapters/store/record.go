@@ -9,35 +9,24 @@ import (
 
 var (
 	subjectsTable = table{"subjects", "seq, queue, id, holder, content, fixed, params, payload"}
-	jobsTable     = table{"jobs", "seq, version, grp, lane, due, updated, tries, state, proof, owns, search, body, created, tenant"}
+	jobsTable     = table{"jobs", "seq, version, stamp, grp, lane, due, updated, tries, state, proof, owns, search, body, created, tenant"}
 )
 
 const (
-	// updateJob takes the start of a row of jobsTable, with the version that was read.
-	updateJob = `UPDATE jobs SET version = $2 + 1, grp = $3, lane = $4, due = $5, updated = $6, tries = $7,
-		state = $8, proof = $9, owns = $10, search = $11, body = $12 WHERE seq = $1 AND version = $2`
+	// updateJob takes a jobRow, and then the stamp that was read.
+	updateJob = `UPDATE jobs SET version = $2, stamp = $3, grp = $4, lane = $5, due = $6, updated = $7, tries = $8,
+		state = $9, proof = $10, owns = $11, search = $12, body = $13 WHERE seq = $1 AND stamp = $14`
 
-	placeColumns  = "j.seq, j.version, j.grp, j.tries, j.state"
 	listedColumns = placeColumns + ", s.queue, s.id, s.fixed, j.body"
 	wholeColumns  = listedColumns + ", s.params, s.payload"
 	joined        = " FROM jobs j JOIN subjects s ON s.seq = j.seq "
 	byRef         = joined + "WHERE s.id = $1 AND s.queue = $2"
 )
 
-// place is where a job is stored, and what it counts towards at that version.
-type place struct {
-	seq, version, group, tries int64
-	state                      job.State
-}
-
-func scanPlace(r row) place {
-	return place{r.int(0), r.int(1), r.int(2), r.int(3), job.State(r.text(4))}
-}
-
 // scanListed fills in a record from listedColumns, and reports whether it could be read.
 func scanListed(r row, record *job.Record) bool {
-	record.Queue, record.ID, record.Version = r.text(5), job.ID(r.text(6)), r.int(1)
-	if decode(r.text(7), fixedLayout, record) && decode(r.text(8), bodyLayout, record) {
+	record.Queue, record.ID, record.Version = r.text(6), job.ID(r.text(7)), r.int(1)
+	if decode(r.text(8), fixedLayout, record) && decode(r.text(9), bodyLayout, record) {
 		return true
 	}
 	markUnreadable(record)
@@ -49,11 +38,11 @@ func scanWhole(r row, record *job.Record) bool {
 	if !scanListed(r, record) {
 		return false
 	}
-	if !decode(r.text(9), pairs, &record.Subject.Params) {
+	if !decode(r.text(10), pairs, &record.Subject.Params) {
 		markUnreadable(record)
 		return false
 	}
-	if payload := r.bytes(10); len(payload) > 0 {
+	if payload := r.bytes(11); len(payload) > 0 {
 		record.Subject.Payload = payload
 	}
 	return true
@@ -79,8 +68,8 @@ func markUnreadable(r *job.Record) {
 	}
 }
 
-// jobRow returns the values of updateJob, with room for the rest of a row of jobsTable.
-func (w *writer) jobRow(seq, version int64, r *job.Record) tuple {
+// jobRow returns the columns of jobsTable that an update sets, with room for the others, and the place that they make.
+func (w *writer) jobRow(seq, version int64, r *job.Record) (tuple, place) {
 	group := w.tallies.of(groupName{r.Queue, r.GroupKey()})
 	var lane int64
 	if !r.Due.IsZero() {
@@ -90,8 +79,9 @@ func (w *writer) jobRow(seq, version int64, r *job.Record) tuple {
 	if !r.State.Finished() {
 		owns = ownsKey(r)
 	}
-	return append(make(tuple, 0, 14), seq, version, group.id, lane, r.Due.UnixMilli(), r.Updated.UnixMilli(), int64(r.Tries),
-		string(r.State), proofOf(r), owns, w.keep(appendSearch(w.scratch, r)), w.keep(encode(w.scratch, bodyLayout, r)))
+	at := place{seq, version, w.stamp, group.id, int64(r.Tries), r.State}
+	return append(make(tuple, 0, 15), seq, version, at.stamp, at.group, lane, r.Due.UnixMilli(), r.Updated.UnixMilli(), at.tries,
+		string(r.State), proofOf(r), owns, w.keep(appendSearch(w.scratch, r)), w.keep(encode(w.scratch, bodyLayout, r))), at
 }
 
 // keep takes what was appended to w.scratch, and moves scratch past it. Rows then share a few large allocations.
@@ -118,6 +108,3 @@ func ownsKey(r *job.Record) string {
 	sum := sha256.Sum256([]byte(r.Subject.Target + "\x00" + r.Subject.Owns))
 	return hex.EncodeToString(sum[:])
 }
-
-// groupOf reads the group's id back from a jobRow.
-func groupOf(jobRow tuple) int64 { return jobRow[2].(int64) }

@@ -121,6 +121,18 @@ func TestCommitSkipsWhatIsStale(t *testing.T) {
 	})
 }
 
+func TestRecordInHandGoesStaleWhenAnotherProcessWrites(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		worker, operator := open(), open()
+		enqueue(t, worker, records(0, 2)...)
+		claimed := must(worker.Claim(t.Context(), waiting, writeAhead))(t)
+		commit(t, operator, port.Batch{Updates: claimed})
+		stale := must(worker.Commit(t.Context(), port.Batch{Updates: claimed[:1], Deletes: claimed[1:]}))(t)
+		same(t, "stale", stale, []job.Ref{claimed[0].Ref(), claimed[1].Ref()})
+		same(t, "counts", counts(t, worker), map[job.State]int{job.Sending: 2})
+	})
+}
+
 func TestUpdateLeavesWhatIsFixed(t *testing.T) {
 	onBoth(t, func(t *testing.T, open opener) {
 		s, r := open(), record(1)

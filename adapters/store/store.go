@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,7 @@ type Store struct {
 	exists  atomic.Bool
 
 	marks   markCache
+	places  places
 	waiters sync.Map // of chan struct{}
 }
 
@@ -129,7 +131,7 @@ func (s *Store) write(ctx context.Context, work func(*writer) error) error {
 		return errReadOnly
 	}
 	for races := range maxRaces {
-		w := writer{raced: races > 0}
+		w := writer{places: &s.places, stamp: rand.Int64(), raced: races > 0}
 		err := s.db.run(ctx, write, func(tx session) error {
 			if err := checkWritable(tx, s.db); err != nil {
 				return err
@@ -153,6 +155,8 @@ func (s *Store) write(ctx context.Context, work func(*writer) error) error {
 // writer is one try at a write transaction.
 type writer struct {
 	session
+	places    *places
+	stamp     int64
 	now       time.Time
 	raced     bool // an earlier try lost a race
 	tallies   tallies

@@ -79,10 +79,10 @@ func (ts *tallies) of(name groupName) *tally {
 	return t
 }
 
-func (ts *tallies) enter(group int64, tries int) {
-	t := ts.withID(group)
+func (ts *tallies) enter(at place) {
+	t := ts.withID(at.group)
 	t.jobs++
-	t.tries += int64(tries)
+	t.tries += at.tries
 }
 
 func (ts *tallies) leave(from place) {

@@ -14,7 +14,7 @@ CREATE UNIQUE INDEX subjects_by_id ON subjects (id, queue);
 
 -- What changes, all of it in body. The other columns are there to find and sort by.
 CREATE TABLE jobs (
-    seq INTEGER PRIMARY KEY, version INTEGER NOT NULL, grp INTEGER NOT NULL, lane INTEGER NOT NULL,
+    seq INTEGER PRIMARY KEY, version INTEGER NOT NULL, stamp INTEGER NOT NULL, grp INTEGER NOT NULL, lane INTEGER NOT NULL,
     due INTEGER NOT NULL, updated INTEGER NOT NULL, tries INTEGER NOT NULL, created INTEGER NOT NULL,
     state TEXT NOT NULL, proof TEXT NOT NULL, tenant BLOB NOT NULL, owns TEXT NOT NULL, search BLOB NOT NULL, body BLOB NOT NULL
 );
