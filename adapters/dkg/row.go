@@ -2,9 +2,10 @@ package dkg
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"
@@ -22,9 +23,7 @@ const (
 	fieldEarlierTx = "earlier tx" // set while a job that is not held carries an unaccounted hash
 )
 
-var hashPattern = regexp.MustCompile(`^0[xX][0-9a-fA-F]{64}$`)
-
-func isHash(s string) bool { return hashPattern.MatchString(s) }
+func isHash(s string) bool { return len(s) == 2+2*common.HashLength && common.IsHexHash(s) }
 
 // row is the job as a listing shows it, before our own marks.
 func (q *Queue) row(r *record, n *node, note *note) job.Job {

@@ -20,8 +20,10 @@ import (
 // Graph is the context graph of every Job.
 const Graph = "field-notes"
 
-// author seals every asset.
-var author = chain.Address(15)
+var (
+	author        = chain.Address(15) // seals every asset
+	defaultWallet = chain.Address(WalletDirect).Hex()
+)
 
 // Job describes a job, from which Record writes what a daemon would hold.
 type Job struct {
@@ -33,7 +35,7 @@ type Job struct {
 	Legacy   bool
 	Retries  int
 
-	Wallet int // a chain key
+	Wallet int // a chain key; default WalletDirect
 	Hash   common.Hash
 	Nonce  uint64
 	// Inherited keeps the transaction in the recovery block, as after a reset.
@@ -63,7 +65,7 @@ func (j Job) Tx() chain.Tx {
 	if j.Update {
 		selector = update
 	}
-	return chain.Tx{From: j.Wallet, To: Assets, Gas: 500_000, Data: calldata(selector, j.AssetID(), j.Root().Big())}
+	return chain.Tx{From: cmp.Or(j.Wallet, WalletDirect), To: Assets, Gas: 500_000, Data: calldata(selector, j.AssetID(), j.Root().Big())}
 }
 
 // Signed returns the job with that transaction on its record.
@@ -94,7 +96,9 @@ func (j Job) Record() []byte {
 	}
 	from, operation, wallet := "validated", map[bool]string{false: "create", true: "update"}[j.Update], ""
 	if j.Status != "accepted" {
-		wallet = chain.Address(cmp.Or(j.Wallet, WalletDirect)).Hex()
+		if wallet = defaultWallet; j.Wallet != 0 {
+			wallet = chain.Address(j.Wallet).Hex()
+		}
 		r["claim"] = object{"walletId": wallet, "claimToken": wallet + ":" + j.ID(), "claimLeaseExpiresAt": at + 300_000}
 		r["validation"] = object{"canonicalRoots": []string{}, "canonicalRootMap": object{}, "swmQuadCount": 12, "transitionType": "CREATE"}
 		mark("claimedAt", 500)

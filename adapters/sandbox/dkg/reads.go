@@ -50,13 +50,13 @@ func (d *Daemon) list(r request) (int, any) {
 func (l listing) write(w io.Writer) {
 	out := bufio.NewWriterSize(w, 64<<10)
 	defer out.Flush()
-	out.WriteString(`{"jobs":[`)
+	fmt.Fprint(out, `{"jobs":[`)
 	for i := l.from; i < l.to; i++ {
 		if i > l.from {
-			out.WriteByte(',')
+			fmt.Fprint(out, ",")
 		}
 		if i < len(l.stored) {
-			out.WriteString(l.stored[i].Raw)
+			fmt.Fprint(out, l.stored[i].Raw)
 			continue
 		}
 		j := Job{Number: firstOfHistory + i, Status: "finalized", Nonce: uint64(i), Hash: crypto.Keccak256Hash(fmt.Append(nil, i))}
@@ -66,11 +66,11 @@ func (l listing) write(w io.Writer) {
 	}
 	switch {
 	case !l.withCursors:
-		out.WriteString(`]}`)
+		fmt.Fprint(out, `]}`)
 	case l.to < l.total:
 		fmt.Fprintf(out, `],"nextCursor":"after+%d","complete":false}`, l.to)
 	default:
-		out.WriteString(`],"nextCursor":null,"complete":true}`)
+		fmt.Fprint(out, `],"nextCursor":null,"complete":true}`)
 	}
 }
 
