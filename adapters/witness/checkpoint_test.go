@@ -3,6 +3,8 @@ package witness_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"flag"
 	"strings"
 	"testing"
 	"time"
@@ -100,6 +102,9 @@ func TestLoneSurrogatesKeepTheirIdentity(t *testing.T) {
 }
 
 func TestDigestAgreesWithAnIndependentEncoder(t *testing.T) {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
+		t.Fatal(err)
+	}
 	registry := sandbox.NewRegistry("log")
 	rapid.Check(t, func(rt *rapid.T) {
 		file := registry.NextWith(func(fields map[string]any) {

@@ -63,7 +63,7 @@ type Proxy struct {
 	rules  []*Rule
 	made   int // rules ever made
 	counts map[route]int
-	idle   map[*net.TCPConn]chan struct{} // closed when the connection stops being idle
+	open   map[*net.TCPConn]chan struct{} // each is closed with its connection
 }
 
 type route struct{ method, path string }
@@ -76,7 +76,7 @@ func ServeAt(address string, service http.Handler) (*Proxy, error) {
 	if host, _, _ := net.SplitHostPort(address); !webclient.IsLoopback(host) {
 		return nil, fmt.Errorf("fault: %q is not a loopback address", address)
 	}
-	p := &Proxy{service: service, address: address, counts: map[route]int{}, idle: map[*net.TCPConn]chan struct{}{}}
+	p := &Proxy{service: service, address: address, counts: map[route]int{}, open: map[*net.TCPConn]chan struct{}{}}
 	if err := p.listen(); err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ func (p *Proxy) Down() {
 		return
 	}
 	_ = p.listener.Close()
-	p.retireIdle()
+	p.retire()
 	_ = p.server.Close()
 	p.server = nil
 }
@@ -135,17 +135,17 @@ func (p *Proxy) Down() {
 // Close stops the proxy.
 func (p *Proxy) Close() { p.Down() }
 
-// retireIdle waits for clients to give up their kept-alive connections, so that
+// retire waits for clients to give up their kept-alive connections, so that
 // the next request is refused outright and not written to a dying socket.
-func (p *Proxy) retireIdle() {
+func (p *Proxy) retire() {
 	p.mu.Lock()
-	idle := maps.Clone(p.idle)
+	open := maps.Clone(p.open)
 	p.mu.Unlock()
-	for conn := range idle {
+	for conn := range open {
 		_ = conn.CloseWrite()
 	}
 	patience := time.After(250 * time.Millisecond)
-	for _, retired := range idle {
+	for _, retired := range open {
 		select {
 		case <-retired:
 		case <-patience:
@@ -158,12 +158,12 @@ func (p *Proxy) track(c net.Conn, state http.ConnState) {
 	conn := c.(*net.TCPConn)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if retired, ok := p.idle[conn]; ok {
-		close(retired)
-		delete(p.idle, conn)
-	}
-	if state == http.StateIdle || state == http.StateNew {
-		p.idle[conn] = make(chan struct{})
+	switch state {
+	case http.StateNew:
+		p.open[conn] = make(chan struct{})
+	case http.StateClosed:
+		close(p.open[conn])
+		delete(p.open, conn)
 	}
 }
 
