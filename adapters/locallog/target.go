@@ -71,7 +71,7 @@ func New(name string, c Config, store Store, home string) (port.Target, error) {
 	t := &target{store: store, origin: origin, files: files{key: cmp.Or(string(c.Key), stem+".key"), checkpoint: stem + ".checkpoint"}}
 	return port.Target{
 		Name: name, Kind: Kind, Prover: t, Freezer: t, Sender: t,
-		Watched: true, Retry: job.DefaultRetry, Batch: 256, Timeout: 30 * time.Second,
+		Watched: true, Sentinel: true, Retry: job.DefaultRetry, Batch: 256, Timeout: 30 * time.Second,
 	}, nil
 }
 

@@ -58,7 +58,7 @@ func New(name string, c Config) (port.Target, error) {
 	submitter := &submitter{client: client, policy: policy, skew: time.Duration(c.ClockSkew)}
 	return port.Target{
 		Name: name, Kind: Kind, Endpoint: strings.TrimSpace(c.URL), Prover: prover, Freezer: submitter, Sender: submitter,
-		Retry: job.DefaultRetry, Batch: sendBatch, Timeout: webclient.DefaultTimeout, Breaker: port.DefaultBreaker,
+		Retry: job.DefaultRetry, Batch: sendBatch, Timeout: webclient.DefaultTimeout, Breaker: breaker(),
 	}, nil
 }
 
@@ -118,4 +118,12 @@ func (p *prover) lookUp(ctx context.Context, digest Hash) ([]job.Evidence, error
 func (p *prover) Probe(ctx context.Context) error {
 	_, err := p.lookUp(ctx, Hash{})
 	return err
+}
+
+// breaker is slow to open. Lost answers are this target's ordinary trouble, and since
+// nothing reads its jobs back unasked, no proof of a landing would close it again.
+func breaker() port.Breaker {
+	rule := port.DefaultBreaker
+	rule.Failures = 50
+	return rule
 }

@@ -77,7 +77,7 @@ func (r *route) outlook(ctx context.Context) (moving bool, stalled, err error) {
 		}
 		return open > 0 || troubles > 0, nil, nil
 	}
-	if within(r.Timeout+leaseMargin, job.Sending) || within(checkHorizon, job.Confirming, job.Held) {
+	if within(r.lease(), job.Sending) || within(checkHorizon, job.Confirming, job.Held) {
 		return true, nil, err
 	}
 	if !within(max(r.Retry.Max, checkHorizon), waiting...) {

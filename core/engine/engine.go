@@ -113,6 +113,10 @@ func (e *Engine) Pass(ctx context.Context) (int, error) {
 
 // Run works until ctx ends, then waits for what is in flight. Failures are logged and tried again.
 func (e *Engine) Run(ctx context.Context) {
+	for err := e.askSentinels(ctx); err != nil && ctx.Err() == nil; err = e.askSentinels(ctx) {
+		e.Log.Error("nothing is sent until the store has been checked", "error", text.Error(err))
+		sleep(ctx, time.Second, nil)
+	}
 	var running sync.WaitGroup
 	running.Go(func() { e.beat(ctx) })
 	running.Go(func() { e.repeat(ctx, task{"sweeping", e.Sweep}, time.Hour, nil) })

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// leaseMargin is how long a worker has to commit an answer after its send times out.
-	leaseMargin = 10 * time.Second
+	// commitPatience is how long a worker keeps trying to commit answers.
+	commitPatience = 10 * time.Second
 	// shutdownGrace is how long a stopping engine waits for answers, rather than put their jobs in doubt.
 	shutdownGrace = 30 * time.Second
 )
@@ -70,6 +70,9 @@ func (r *route) send(ctx context.Context, lead bool) (int, error) {
 	return len(claimed), r.settle(context.WithoutCancel(ctx), sending, replies, state == port.HalfOpen)
 }
 
+// lease leaves a worker time to commit after its send has timed out.
+func (r *route) lease() time.Duration { return r.Timeout + min(r.Timeout, commitPatience) }
+
 // outlast returns a context that ends a grace period after ctx does.
 func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -116,7 +119,7 @@ func (r *route) writeAhead(ctx context.Context, due port.Due, claims map[string]
 	records, err := r.engine.Store.Claim(ctx, due, func(record *job.Record, now time.Time) {
 		was[record.ID] = before{record.State, now.Sub(record.Updated)}
 		if !r.holdBack(record, claims, now) {
-			record.WriteAhead(by, claims, r.Timeout+leaseMargin, now)
+			record.WriteAhead(by, claims, r.lease(), now)
 		}
 	})
 	claimed := make([]*job.Record, len(records))
@@ -228,7 +231,7 @@ func (r *route) settle(ctx context.Context, records []*job.Record, replies []job
 		}
 		records[i].Answer(reply, r.Retry, now)
 	}
-	if err := e.persist(ctx, leaseMargin, func() error { return e.reconciler.Judge(ctx, answered) }); err != nil {
+	if err := e.persist(ctx, commitPatience, func() error { return e.reconciler.Judge(ctx, answered) }); err != nil {
 		return err
 	}
 	settlement := native.Settlement{Store: e.Store, Targets: e.Targets}
@@ -243,7 +246,7 @@ func (r *route) settle(ctx context.Context, records []*job.Record, replies []job
 		settlement.Update(record)
 	}
 	var stale []job.Ref
-	err := e.persist(ctx, leaseMargin, func() (err error) {
+	err := e.persist(ctx, commitPatience, func() (err error) {
 		stale, err = settlement.Commit(ctx)
 		return err
 	})

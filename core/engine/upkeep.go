@@ -8,6 +8,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -75,6 +76,23 @@ func (e *Engine) HoldUnfinished(ctx context.Context) (int, error) {
 			return total, err
 		}
 	}
+}
+
+// askSentinels looks for a sign that the store is from a backup.
+func (e *Engine) askSentinels(ctx context.Context) error {
+	for _, target := range e.Targets.All {
+		if !target.Sentinel {
+			continue
+		}
+		// Any other fault of a sentinel's own stops only its own jobs.
+		switch err := target.Prover.(port.Prober).Probe(ctx); {
+		case errors.Is(err, port.ErrStoreBehind):
+			return e.noticeRestore(ctx, err)
+		case problem.KindOf(err) == problem.KindUnreachable:
+			return err
+		}
+	}
+	return nil
 }
 
 // noticeRestore holds unfinished jobs once for each distinct sign that the store is behind,

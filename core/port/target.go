@@ -117,6 +117,9 @@ type Target struct {
 
 	// Watched means that the engine reads held jobs back by itself.
 	Watched bool
+	// Sentinel means that its Probe needs no network, and fails with ErrStoreBehind if the
+	// store is from a backup. The engine asks it before it sends anything to any target.
+	Sentinel bool
 	// ResendRisk, if set, lets an operator requeue a held job, and says what the worst case is.
 	ResendRisk string
 

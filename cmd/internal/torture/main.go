@@ -2,25 +2,33 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
+	"os/signal"
 )
 
 func main() {
-	schedules := flag.Uint64("schedules", 100_000, "simulated schedules to run")
-	first := flag.Uint64("first", 0, "the first seed")
-	replay := flag.Bool("replay", false, "print the trace of the first seed, and stop")
-	flag.Parse()
-
-	var err error
-	if *replay {
-		err = printTrace(*first)
-	} else {
-		err = simulate(*first, *schedules)
-	}
-	if err != nil {
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "torture:", err)
 		os.Exit(1)
 	}
+}
+
+func run() error {
+	schedules := flag.Uint64("schedules", 100_000, "simulated schedules to run")
+	kills := flag.Int("kills", 1000, "real processes to kill")
+	first := flag.Uint64("first", 0, "the first seed")
+	replay := flag.Bool("replay", false, "print the trace of the first seed's schedule, and stop")
+	flag.Parse()
+	if *replay {
+		return printTrace(*first)
+	}
+	if err := simulate(*first, *schedules); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	return killProcesses(ctx, *kills, *first)
 }
