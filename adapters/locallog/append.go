@@ -60,9 +60,9 @@ func (t *target) checkAgainst(ctx context.Context, s *state, key *signingKey, si
 	if ok, err := s.extends(ctx, &kept.Checkpoint); ok || err != nil {
 		return err
 	}
-	state := fmt.Sprintf("it has %d entries, and %d were signed", s.size(), kept.Size)
+	state := fmt.Sprintf("its size is %d, and size %d was signed", s.size(), kept.Size)
 	if s.size() >= kept.Size {
-		state = fmt.Sprintf("it has forked from the %d entries that were signed", kept.Size)
+		state = fmt.Sprintf("it has forked from the tree that was signed at size %d", kept.Size)
 	}
 	return problem.Refused("%w the local log's last checkpoint, so nothing is signed: %s", port.ErrStoreBehind, state).
 		Then("restore a newer backup, or set another origin on the target to start a new log")

@@ -156,7 +156,7 @@ func TestWorkersTakeTurns(t *testing.T) {
 			}
 			workers.Wait()
 			console := newWorker(t, adaptertest.OpenStore(t, options), t.TempDir(), locallog.Config{})
-			if !strings.Contains(console.examined(), "810 entries") {
+			if !strings.Contains(console.examined(), "size 810;") {
 				t.Error(console.examined())
 			}
 			for _, batch := range sent {
@@ -205,7 +205,7 @@ func TestRefusesToSignOverARestoredStore(t *testing.T) {
 			t.Errorf("the lost entry is %s", got)
 		}
 	}
-	refuses("it has 1 entries, and 2 were signed")
+	refuses("its size is 1, and size 2 was signed")
 	// A machine that never saw the later checkpoint cannot know, and forks the log.
 	newWorker(t, restored, t.TempDir(), locallog.Config{Key: setting.Path(keyFile(home))}).log("x", "y")
 	refuses("forked")

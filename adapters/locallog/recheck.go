@@ -61,7 +61,7 @@ func (t *target) Examine(ctx context.Context) []job.Check {
 	s, _, err := t.audited(ctx)
 	log := job.Check{Name: "log", Status: job.Passed, Detail: "empty; the first entry makes its key"}
 	if s != nil && s.head != nil {
-		log.Detail = fmt.Sprintf("%d entries; key %s", s.head.Size, text.Line(s.head.key))
+		log.Detail = fmt.Sprintf("size %d; key %s", s.head.Size, text.Line(s.head.key))
 	}
 	checks := []job.Check{log}
 	if err != nil {

@@ -31,7 +31,7 @@ func (t *target) Examine(ctx context.Context) []job.Check {
 	}
 	heads, err := t.heads(ctx, t.logs)
 	if err == nil {
-		return []job.Check{root, {Name: "checkpoint", Status: job.Passed, Detail: fmt.Sprintf("%s signs %d entries", heads[0].Tree(), heads[0].Size)}}
+		return []job.Check{root, {Name: "checkpoint", Status: job.Passed, Detail: fmt.Sprintf("%s is signed at size %d", heads[0].Tree(), heads[0].Size)}}
 	}
 	return []job.Check{root, merklelog.Failure("checkpoint", err)}
 }

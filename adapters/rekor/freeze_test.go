@@ -98,6 +98,7 @@ func loggableByBoth() map[string]job.Submission {
 		"two signers":         signedWith(other.pem()+p256.pem(), p256, other),
 		"a key that is spare": signedWith(other.pem()+p256.pem(), p256),
 		"PEM from an editor":  signedWith("\ufeffour key\n\n"+strings.ReplaceAll("  "+p256.pem(), "\n", " \r\n\r\n  "), p256),
+		"PEM with CR alone":   signedWith(strings.ReplaceAll(p256.pem(), "\n", "\r"), p256),
 		"CRLF envelope":       spaced,
 	}
 }

@@ -38,7 +38,7 @@ func ParseVerifiers(file []byte) ([]Verifier, error) {
 		return nil, err
 	}
 	var rest []byte
-	for line := range bytes.Lines(decoded) {
+	for line := range bytes.FieldsFuncSeq(decoded, func(r rune) bool { return r == '\r' || r == '\n' }) {
 		if line = bytes.TrimSpace(line); len(line) > 0 {
 			rest = append(append(rest, line...), '\n')
 		}
