@@ -85,6 +85,9 @@ func newShape(key shapeKey) *shape {
 		j.Blocker = junk(CodeBadPins, "malformed pin", "a valid policy: "+invalid.Error())
 	case key.state == stateUnknown:
 		j.Blocker = awaitingReceipt(job.Blockers.New(job.CodeOutcomeUnknown))
+		if s.failure == "capture exit 1" { // the worker's word for most failures; its number names no one job
+			j.Blocker.Cause = s.failure
+		}
 	case key.state == stateInflight:
 		j.Blocker = awaitingReceipt(Blockers.New(CodeInflight))
 	case states[key.state] == "":

@@ -24,12 +24,13 @@ type journal struct {
 	lockTimeout time.Duration
 }
 
-// access is a SQLite open mode. Neither creates a file.
+// access is how SQLite opens the file; it never creates one. A reader asks for write access too, where
+// the file grants it, because only then can SQLite undo a commit that a killed process left half done.
 type access string
 
 const (
-	readOnly  access = "ro"
-	readWrite access = "rw"
+	readOnly  access = "mode=rw&_query_only=1"
+	readWrite access = "mode=rw&_synchronous=FULL&_txlock=immediate"
 )
 
 // connection is one connection, pinned because SQLite's data version is counted per connection.
@@ -58,7 +59,7 @@ func (j journal) connect(ctx context.Context, mode access) (connection, error) {
 	if _, err := j.stat(); err != nil {
 		return connection{}, err
 	}
-	settings := fmt.Sprintf("mode=%s&_busy_timeout=%d&_synchronous=FULL&_txlock=immediate", mode, j.lockTimeout.Milliseconds())
+	settings := fmt.Sprintf("%s&_busy_timeout=%d", mode, j.lockTimeout.Milliseconds())
 	pool, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: j.path, RawQuery: settings}).String())
 	if err != nil {
 		return connection{}, err
@@ -89,8 +90,8 @@ func (j journal) explain(err error) error {
 	}
 	switch code := failure.Code(); {
 	case code == sqlite3.SQLITE_READONLY_ROLLBACK:
-		return problem.Unreachable("the journal %s has a transaction left by a killed worker", j.path).
-			Then("run any of the journal's own commands, which rolls it back")
+		return problem.Unreachable("the journal %s has a transaction left by a killed process", j.path).
+			Then("open it once as a user with write access, which rolls that back")
 	case code&0xff == sqlite3.SQLITE_BUSY:
 		return problem.Unreachable("the journal %s stayed locked for %s", j.path, j.lockTimeout).Then("find the process that holds it, or try again")
 	case code&0xff == sqlite3.SQLITE_READONLY:

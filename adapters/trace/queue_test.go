@@ -138,6 +138,21 @@ func TestAJournalThatAppearsOrIsReplacedIsPickedUp(t *testing.T) {
 	}
 }
 
+func TestACommitThatWasCutOffIsUndone(t *testing.T) {
+	r := start(t, sandbox.Options{})
+	r.lose(r.Registry.Next())
+	tx := must(r.journal.DB.Begin())
+	must(tx.Exec(`PRAGMA cache_size = 1; UPDATE submissions SET state = 'verified', error = zeroblob(500000)`))
+	crashed := filepath.Join(t.TempDir(), "crashed.db")
+	for _, suffix := range []string{"", "-journal"} {
+		r.check(os.WriteFile(crashed+suffix, must(os.ReadFile(r.journal.Path+suffix)), 0o600))
+	}
+	r.check(tx.Rollback())
+	if held := count(t, attach(t, crashed, r.store), job.Held); held != 1 {
+		t.Errorf("%d held", held)
+	}
+}
+
 func TestReadingAndPromotingWhileWorkersRun(t *testing.T) {
 	r := start(t, sandbox.Options{NoDedupe: true})
 	r.Always(fault.Chance(0.5, 1), fault.After(fault.HTML(502)))
