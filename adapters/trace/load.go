@@ -77,6 +77,11 @@ func (q *Queue) detail(r *row, e entry, marks map[job.ID]job.Mark) job.Job {
 	p, _ := parsePolicy(r.policy.String)
 	if base, err := url.Parse(p.url); err == nil {
 		text.SecretURL(base)
+		// The endpoint goes into plans and the audit trail, and the journal's worker sends no credentials either.
+		if base.User != nil || base.RawQuery != "" {
+			base.User, base.RawQuery = nil, ""
+			p.url = base.String()
+		}
 	}
 	if provable(&j) {
 		j.Subject = &job.Subject{Kind: witness.Kind, Endpoint: p.url, Key: j.Key, Payload: r.checkpoint, Pins: p.Pins()}

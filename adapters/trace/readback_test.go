@@ -245,6 +245,19 @@ func TestAWitnessIsContactedOnlyWithLeave(t *testing.T) {
 	r.expect(id, r.readback(id), job.Applied, "verified")
 }
 
+func TestCredentialsInARowsURLGoNowhere(t *testing.T) {
+	r := start(t, sandbox.Options{})
+	checkpoint, policy := r.Registry.Next(), r.Policy()
+	policy.WitnessBase = strings.Replace(r.URL(), "//", "//registry:hunter22@", 1)
+	r.Log(checkpoint)
+	id := r.unknown(checkpoint, policy.Text())
+	shown := must(json.Marshal([]any{r.plan(job.Readback, id, nil), r.detail(id), r.detail(id).Raw}))
+	if bytes.Contains(shown, []byte("hunter22")) {
+		t.Errorf("%s", shown)
+	}
+	r.expect(id, r.readback(id), job.Applied, "verified")
+}
+
 func TestANewKeyNeedsARepin(t *testing.T) {
 	r := start(t, sandbox.Options{})
 	old, early, late := r.Policy(), r.Registry.Next(), r.Registry.Next()
