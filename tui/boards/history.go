@@ -1,0 +1,155 @@
+// Package boards has the screens that look at the installation as a whole.
+package boards
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/watch"
+	"github.com/indoubt/indoubt/themes"
+	"github.com/indoubt/indoubt/tui/ui"
+)
+
+var spans = []time.Duration{15 * time.Minute, watch.HistorySpan, 5 * time.Minute}
+
+// History charts one queue, with its alerts and notices.
+type History struct {
+	s     *ui.Session
+	queue int
+	span  int // of spans
+	pager ui.Pager
+}
+
+// NewHistory starts at the queue that has the most waiting, held and dead jobs.
+func NewHistory(s *ui.Session) ui.Screen {
+	h, busiest := &History{s: s}, 0
+	for i, q := range s.Snapshot.Queues {
+		if open := q.Depth() + q.Counts[job.Held] + q.Counts[job.Dead]; open > busiest {
+			h.queue, busiest = i, open
+		}
+	}
+	return h
+}
+
+// Title implements ui.Screen.
+func (*History) Title() string { return "history" }
+
+// Refresh implements ui.Screen. All that it shows is in the snapshot.
+func (*History) Refresh() {}
+
+// Bindings implements ui.Screen.
+func (h *History) Bindings() []ui.Binding {
+	n := len(h.s.Snapshot.Queues)
+	return append(h.pager.Bindings(),
+		ui.Bind("tab", "next queue", "chart the next queue", func() { h.queue = (h.queue + 1) % n }).Or("l", "right"),
+		ui.Binding{Keys: []string{"shift+tab", "h", "left"}, Help: "chart the queue before", Do: func() { h.queue = (h.queue + n - 1) % n }},
+		ui.Bind("t", "span", "chart 15 minutes, an hour or 5 minutes", func() { h.span = (h.span + 1) % len(spans) }))
+}
+
+type chart struct {
+	title string
+	role  themes.Role
+	value func(before, at *watch.Sample) float64
+	write func(float64) string
+}
+
+func level(of func(*watch.Sample) int) func(_, at *watch.Sample) float64 {
+	return func(_, at *watch.Sample) float64 { return float64(of(at)) }
+}
+
+func perMinute(total func(*watch.Sample) int) func(before, at *watch.Sample) float64 {
+	return func(before, at *watch.Sample) float64 {
+		return float64(total(at)-total(before)) / max(at.At.Sub(before.At), watch.SampleInterval).Minutes()
+	}
+}
+
+func whole(n float64) string { return ui.Number(int(n + 0.5)) }
+
+var charts = []chart{
+	{"Depth", themes.Accent, level(func(s *watch.Sample) int { return s.Depth }), whole},
+	{"Held and dead", themes.Held, level(func(s *watch.Sample) int { return s.Held + s.Dead }), whole},
+	{"Inflow /min", themes.Accent, perMinute(func(s *watch.Sample) int { return s.In }), whole},
+	{"Outflow /min", themes.Good, perMinute(func(s *watch.Sample) int { return s.Out }), whole},
+	{"Retries /min", themes.Warning, perMinute(func(s *watch.Sample) int { return s.Retries }), whole},
+	{"Longest wait", themes.Stale, func(_, at *watch.Sample) float64 { return float64(at.Wait) }, func(n float64) string { return watch.Span(time.Duration(n)) }},
+}
+
+// View implements ui.Screen.
+func (h *History) View(width, height int) []ui.Line {
+	snapshot := h.s.Snapshot
+	q, span := &snapshot.Queues[h.queue], spans[h.span]
+	var names ui.Line
+	for i, other := range snapshot.Queues {
+		if i == h.queue {
+			names = ui.Spaced(1, names, ui.In(themes.Accent, "["+other.Name+"]"))
+		} else {
+			names = ui.Spaced(1, names, ui.Muted(other.Name))
+		}
+	}
+	d := ui.Doc{Width: width, Lines: []ui.Line{ui.Rule(names, ui.Muted("last "+watch.Span(span)), width)}}
+	d.Say(themes.Strong, outlook(q, h.s.Now()))
+	warnings := ui.Doc{Width: width}
+	writeWarnings(&warnings, snapshot)
+	const leastBars = 2
+	bars, each := max((height-len(d.Lines)-len(warnings.Lines))/(len(charts)/2)-2, leastBars), (width-5)/2
+	for pair := range slices.Chunk(charts, 2) {
+		for _, row := range ui.Beside(pair[0].draw(q, h.s.Now(), span, each, bars), pair[1].draw(q, h.s.Now(), span, each, bars), each, ui.Gap(3)) {
+			d.Add(row)
+		}
+	}
+	return h.pager.View(append(d.Lines, warnings.Lines...), width, height)
+}
+
+func (c chart) draw(q *watch.Queue, now time.Time, span time.Duration, width, height int) []ui.Line {
+	series := ui.Series(q.History, now, span, width, c.value)
+	figures := ui.Muted("no samples")
+	if latest := series[width-1]; latest != ui.Unwatched {
+		figures = ui.Join(ui.Muted("now "), ui.Text(c.write(latest)), ui.Muted("  peak "), ui.Text(c.write(slices.Max(series))))
+	}
+	return slices.Concat([]ui.Line{nil, ui.Spread(ui.Strong(c.title), figures, width)}, ui.Bars(series, height, c.role))
+}
+
+// outlook says when the queue will be empty, as far as that can be told.
+func outlook(q *watch.Queue, now time.Time) string {
+	waiting := ui.Number(q.Depth()) + " waiting. Time to drain: "
+	switch {
+	case q.ReadAt.IsZero():
+		return "This queue has not been read."
+	case q.Stale:
+		return "Stale: last read " + ui.Age(now, q.ReadAt) + " ago."
+	case q.Depth() == 0:
+		return "Nothing is waiting."
+	case q.Flow.Drain > 0:
+		return waiting + "about " + watch.Span(q.Flow.Drain) + " (an estimate)."
+	case q.Flow.Span == 0:
+		return waiting + "too soon to say."
+	}
+	return waiting + fmt.Sprintf("never at this rate (%+.0f/min).", q.Flow.Net)
+}
+
+// writeWarnings covers every queue, since the first screen sends here for whatever it has no room for.
+func writeWarnings(d *ui.Doc, snapshot *watch.Snapshot) {
+	d.Lines = append(d.Lines, nil, ui.Rule(ui.Strong("Alerts and notices"), nil, d.Width))
+	for _, alert := range snapshot.Alerts {
+		d.Hang(ui.In(themes.Warning, "! "+alert.Queue+": "), themes.Text, strings.TrimSuffix(alert.Summary, ".")+". "+alert.Next)
+	}
+	if len(snapshot.Alerts) == 0 {
+		d.Say(themes.Good, ui.Tick+" No alert is firing.")
+	}
+	for _, q := range snapshot.Queues {
+		if q.Stale {
+			d.Hang(ui.In(themes.Danger, "! "+q.Name+": "), themes.Text, cmp.Or(q.Error, "it is not answering"))
+		}
+		for _, notice := range q.Notices {
+			if notice.Warning {
+				d.Hang(ui.In(themes.Warning, "! "+q.Name+": "), themes.Text, notice.Text)
+			} else {
+				d.Hang(ui.Muted(ui.Bullet+" "+q.Name+": "), themes.Muted, notice.Text)
+			}
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package overview
+
+import (
+	"slices"
+
+	"github.com/indoubt/indoubt/core/watch"
+	"github.com/indoubt/indoubt/themes"
+	"github.com/indoubt/indoubt/tui/act"
+	"github.com/indoubt/indoubt/tui/ui"
+)
+
+// causes draws a row for each cause. The one at the cursor is explained, and so are the rest if all fit.
+func (o *Screen) causes(width, height int) []ui.Line {
+	first := len(o.s.Snapshot.Queues)
+	rows := o.rows.Items()[min(first, len(o.rows.Items())):]
+	if len(rows) == 0 {
+		return o.calm(width)
+	}
+	table, at := causeTable(rows, width), o.rows.Index()-first
+	blocks, total, stuck := make([][]ui.Line, len(rows)), 0, 0
+	for _, cause := range o.s.Snapshot.Causes {
+		stuck += cause.Count
+	}
+	// Only as many as could be in view are drawn, however many causes there are.
+	o.top = max(min(o.top, at), at-height, 0)
+	for i := o.top; i < min(o.top+2*height+1, len(rows)); i++ {
+		blocks[i] = o.block(table, first+i, rows[i].cause, width)
+		total += len(blocks[i])
+	}
+	room := height - 1
+	if total > room || o.top > 0 {
+		for i := range blocks {
+			if i != at {
+				blocks[i] = blocks[i][:min(len(blocks[i]), 1)]
+			}
+		}
+	}
+	for o.top < at && len(slices.Concat(blocks[o.top:at+1]...)) > room {
+		o.top++
+	}
+	var lines []ui.Line
+	next := o.top
+	for ; next < len(rows) && len(lines) < room; next++ {
+		lines = append(lines, blocks[next]...)
+	}
+	aside := ui.Muted(ui.Count(stuck, "job") + ", " + ui.Count(len(o.s.Snapshot.Causes), "cause"))
+	if next < len(rows) {
+		aside = ui.Spaced(2, aside, ui.Hint(ui.Down, ui.Number(len(rows)-next)+" more"))
+	}
+	return append([]ui.Line{ui.Rule(ui.Strong("Needs attention"), aside, width)}, lines...)
+}
+
+func causeTable(rows []row, width int) ui.Table {
+	widest := func(least, most int, of func(*watch.Cause) string) int {
+		return ui.Widest(rows, least, most, func(r *row) string { return of(r.cause) })
+	}
+	return ui.NewTable(width,
+		ui.Column{Width: widest(1, 10, count), Right: true},
+		ui.Column{Width: widest(4, 10, func(c *watch.Cause) string { return string(c.State) })},
+		ui.Column{Width: widest(4, 16, func(c *watch.Cause) string { return c.Queue })},
+		ui.Column{Width: widest(0, 16, func(c *watch.Cause) string { return c.Target }), From: 110},
+		ui.Column{Grow: true},
+		ui.Column{Width: widest(0, 8, trend), Right: true, From: 70},
+		ui.Column{Width: 10},
+	)
+}
+
+func count(c *watch.Cause) string {
+	if c.Estimate {
+		return "~" + ui.Number(c.Count)
+	}
+	return ui.Number(c.Count)
+}
+
+func trend(c *watch.Cause) string {
+	switch {
+	case c.Trend > 0:
+		return ui.Up + ui.Number(c.Trend)
+	case c.Trend < 0:
+		return ui.Down + ui.Number(-c.Trend)
+	}
+	return ""
+}
+
+// block is a cause's row, then its explanation, its next step and the action to take.
+func (o *Screen) block(table ui.Table, index int, c *watch.Cause, width int) []ui.Line {
+	state, trendRole, stale := o.rows.State(index), themes.Good, ui.Line(nil)
+	if c.Trend > 0 {
+		trendRole = themes.Danger
+	}
+	if q := o.s.Snapshot.Queue(c.Queue); q != nil && q.Stale {
+		stale = ui.In(themes.Stale, "(stale) ")
+	}
+	d := ui.Doc{Width: width, Lines: []ui.Line{table.Row(state,
+		ui.Strong(count(c)), ui.State(c.State), ui.Text(c.Queue), ui.Muted(c.Target), ui.Join(stale, ui.Text(name(c))),
+		ui.In(trendRole, trend(c)), ui.Join(ui.Muted("oldest "), ui.Text(ui.Age(o.s.Now(), c.Oldest)).Right(3)))}}
+	margin, role := ui.In(themes.Rule, ui.Vertical+" "), themes.Muted
+	if state.Cursor {
+		margin, role = ui.In(themes.Accent, ui.Vertical+" "), themes.Text
+	}
+	say := func(words string) {
+		for _, row := range ui.Wrap(words, width-4) {
+			d.Add(margin, ui.In(role, row))
+		}
+	}
+	switch {
+	case state.Gone:
+		say("No job has this cause any more.")
+	case c.Blocker == nil:
+		say(c.Example)
+	default:
+		say(c.Blocker.Summary)
+		say(c.Blocker.Next)
+		advice := ui.Muted("no action here helps")
+		if a := recommended(c); act.Key(a) != "" {
+			advice = ui.Join(ui.Muted("recommended: "), ui.Hint(act.Key(a), string(a)))
+		}
+		d.Add(margin, ui.Spaced(3, ui.In(themes.Held, ui.Category(c.Blocker.Category)), advice))
+	}
+	return d.Lines
+}
+
+// calm does not say that all is well while any queue is unread.
+func (o *Screen) calm(width int) []ui.Line {
+	d := ui.Doc{Width: width}
+	d.Section("Needs attention")
+	if slices.ContainsFunc(o.s.Snapshot.Queues, func(q watch.Queue) bool { return q.Stale || q.ReadAt.IsZero() }) {
+		d.Say(themes.Stale, "  No stuck job is known, but not every queue has been read.")
+	} else {
+		d.Say(themes.Good, "  "+ui.Tick+" No job is stuck.")
+	}
+	return d.Lines
+}
