@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/indoubt/indoubt/adapters/evm/proof"
@@ -56,7 +57,7 @@ func (p *prover) Verify(s job.Subject, evidence []job.Evidence) job.Verdict {
 	best := job.Verdict{Conclusion: job.Unproven, Outcome: job.OutcomeNotChecked, Summary: "The chain has not been asked about this attempt."}
 	for _, e := range evidence {
 		var seen proof.Observation
-		if e.Basis != proof.Basis || json.Unmarshal(e.Body, &seen) != nil || !q.Concerns(&seen) {
+		if e.Basis != proof.Basis || json.Unmarshal(e.Body, &seen) != nil || slices.Contains(seen.Earlier, nil) || !q.Concerns(&seen) {
 			continue
 		}
 		if v := proof.Explain(q, &seen, p.explorer); v.Is(job.Landed) || !best.Conclusion.Decisive() {
