@@ -252,22 +252,14 @@ func TestV1Recheck(t *testing.T) {
 func TestPinsOutliveAChangedRoot(t *testing.T) {
 	old, _ := onV1(t)
 	s := old.job()
-	r, log := onV1(t)
+	r, _ := onV1(t)
 	evidence := r.send(s).Evidence
 	wantVerdict(t, r.Prover.Verify(s, evidence), job.Unproven, rekor.OutcomeUntrustedLog)
 
-	for name, given := range map[string]job.Pins{
-		"the configured root": nil,
-		"a file":              {"trusted_root": string(saved(t, log.TrustedRoot()))},
-		"a key":               {"log_key": string(log.PublicKey())},
-	} {
-		s.Pins = must(r.Prover.(port.Repinner).Repin(s, given))
-		if v := r.Prover.Verify(s, evidence); !v.Is(job.Landed) {
-			t.Errorf("%s: %s", name, v.Summary)
-		}
-	}
-	_, err := r.Prover.(port.Repinner).Repin(s, job.Pins{"log_key": "nonsense"})
-	wantError(t, err, "not a public key")
+	s.Pins = must(r.Prover.(port.Repinner).Repin(s, nil))
+	wantVerdict(t, r.Prover.Verify(s, evidence), job.Landed, job.OutcomeVerified)
+	_, err := r.Prover.(port.Repinner).Repin(s, job.Pins{"trusted_root": string(r.config.TrustedRoot)})
+	wantError(t, err, "takes no pins")
 }
 
 func TestALogThatCannotBeVerifiedIsNotSentTo(t *testing.T) {

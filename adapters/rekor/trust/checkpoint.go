@@ -79,7 +79,7 @@ type keyring struct {
 
 func (k *keyring) Verifier(name string, hint uint32) (note.Verifier, error) {
 	prefix := binary.BigEndian.AppendUint32(nil, hint)
-	if bytes.HasPrefix(k.log.ID, prefix) || bytes.HasPrefix(k.log.CheckpointID, prefix) || bytes.HasPrefix(k.log.KeyID(k.version, name), prefix) {
+	if bytes.HasPrefix(k.log.ID, prefix) || bytes.HasPrefix(k.log.CheckpointID, prefix) || bytes.HasPrefix(k.log.keyID(k.version, name), prefix) {
 		if slices.Contains(k.log.Names, name) {
 			k.matches++
 			return signer{k.log, name, hint}, nil

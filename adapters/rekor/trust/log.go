@@ -57,8 +57,8 @@ func (l *Log) Version() int {
 	return 1
 }
 
-// KeyID derives the ID that a log of that version and name has under this key.
-func (l *Log) KeyID(version int, name string) []byte {
+// keyID derives the ID that a log of that version and name has under this key.
+func (l *Log) keyID(version int, name string) []byte {
 	material := l.Key
 	if key, ok := l.key.(ed25519.PublicKey); ok && version == 2 {
 		material = slices.Concat([]byte(name+"\n\x01"), key)
