@@ -25,10 +25,13 @@ func Fold(s string) string {
 		}
 		s = s[end:]
 	}
-	return Cut(addressRuns.Replace(out.String()), maxFolded)
+	return Cut(schemes.Replace(addressRuns.Replace(out.String())), maxFolded)
 }
 
-var addressRuns = strings.NewReplacer("#.#.#.#:#", "#", "#.#.#.#", "#", "#:#:#.#", "#", "#:#:#", "#", "#.#", "#")
+var (
+	addressRuns = strings.NewReplacer("#.#.#.#:#", "#", "#.#.#.#", "#", "#:#:#.#", "#", "#:#:#", "#", "#.#", "#")
+	schemes     = strings.NewReplacer("https://", "", "http://", "")
+)
 
 func inWord(r rune) bool {
 	return r == '-' || r == '_' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
