@@ -117,7 +117,7 @@ func (db *sqlite) location(writing bool) string {
 		settings.Set("mode", "ro")
 	}
 	if writing {
-		settings["_pragma"] = append(settings["_pragma"], "cache_size(-32768)", "wal_autocheckpoint(12288)")
+		settings["_pragma"] = append(settings["_pragma"], "page_size(8192)", "cache_size(-32768)", "wal_autocheckpoint(6144)")
 	}
 	return (&url.URL{Scheme: "file", Path: db.path, RawQuery: settings.Encode()}).String()
 }
