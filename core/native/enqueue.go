@@ -69,14 +69,51 @@ func (q *Queue) Target(name string) (*port.Target, error) {
 // already a job gets that job's id; one bad item does not stop the others.
 func (q *Queue) Enqueue(ctx context.Context, target *port.Target, items []Item) []Receipt {
 	receipts := make([]Receipt, len(items))
+	// One batch is frozen while earlier ones are stored: two at once, if their order cannot matter.
+	var earlier, last *intake
 	for start := 0; start < len(items); start += enqueueBatch {
 		end := min(start+enqueueBatch, len(items))
-		q.enqueue(ctx, target, items[start:end], receipts[start:end])
+		next := q.freeze(ctx, target, items[start:end], receipts[start:end])
+		earlier.wait()
+		if last != nil && (target.Driver != nil || next.meets(last)) {
+			last.wait()
+		}
+		next.storing.Go(func() { q.enqueue(ctx, next) })
+		earlier, last = last, next
 	}
+	earlier.wait()
+	last.wait()
 	return receipts
 }
 
-func (q *Queue) enqueue(ctx context.Context, target *port.Target, items []Item, receipts []Receipt) {
+// intake is the items of one batch that are fit to be stored.
+type intake struct {
+	records  []job.Record
+	receipts []*Receipt
+	storing  sync.WaitGroup
+}
+
+func (in *intake) wait() {
+	if in != nil {
+		in.storing.Wait()
+	}
+}
+
+// meets reports whether a job of one batch could be refused because of a job of the other.
+func (in *intake) meets(other *intake) bool {
+	theirs := make(map[job.ID]bool, len(other.records))
+	for i := range other.records {
+		theirs[other.records[i].ID] = true
+	}
+	for i := range in.records {
+		if r := &in.records[i]; theirs[r.ID] || r.Subject.Owns != "" {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *Queue) freeze(ctx context.Context, target *port.Target, items []Item, receipts []Receipt) *intake {
 	records := make([]job.Record, len(items))
 	now, workers := q.store.Now(), min(runtime.GOMAXPROCS(0), len(items))
 	var freezing sync.WaitGroup
@@ -89,25 +126,28 @@ func (q *Queue) enqueue(ctx context.Context, target *port.Target, items []Item, 
 	}
 	freezing.Wait()
 
-	var places []int
-	fit := records[:0]
+	in := &intake{records: records[:0]}
 	for i := range records {
 		if receipts[i].Err == nil {
-			fit, places = append(fit, records[i]), append(places, i)
+			in.records, in.receipts = append(in.records, records[i]), append(in.receipts, &receipts[i])
 		}
 	}
-	if len(fit) == 0 {
+	return in
+}
+
+func (q *Queue) enqueue(ctx context.Context, in *intake) {
+	if len(in.records) == 0 {
 		return
 	}
-	admissions, err := q.store.Enqueue(ctx, fit)
+	admissions, err := q.store.Enqueue(ctx, in.records)
 	if err == nil {
 		err = q.followSuccessors(ctx, admissions)
 	}
-	for n, i := range places {
+	for i, to := range in.receipts {
 		if err != nil {
-			receipts[i] = Receipt{Err: err, Uncertain: true}
+			*to = Receipt{Err: err, Uncertain: true}
 		} else {
-			receipts[i] = receipt(&fit[n], admissions[n])
+			*to = receipt(&in.records[i], admissions[i])
 		}
 	}
 }
