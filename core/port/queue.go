@@ -75,6 +75,12 @@ type Focuser interface {
 	Focus(ids []job.ID)
 }
 
+// Pager is a queue that lists from memory, for which large pages cost much and save nothing.
+type Pager interface {
+	// LargestPage is the most rows that a stream should ask for at once.
+	LargestPage() int
+}
+
 // WalletLister is a queue or a target that has signers.
 type WalletLister interface {
 	Wallets(ctx context.Context) ([]job.Wallet, error)
