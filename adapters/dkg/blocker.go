@@ -128,6 +128,8 @@ func (r *record) blocker(n *node, note *note) *job.Blocker {
 		b.Cause, b.Next = n.downReason(), n.downRemedy()
 	case code == CodeUnknownStatus:
 		b.Cause = word(r.Status)
+	case code == CodeStale:
+		b.Cause = "outdated draft" // its failure code would only repeat the blocker's
 	case code == CodeUnreadable:
 		b.Cause = malformed
 	case code == CodeRecheckPending:

@@ -85,6 +85,7 @@ func TestVectorDetails(t *testing.T) {
 		wantEqual(t, "operation", j.Fields.Get("operation"), operation)
 		wantEqual(t, "nonce", j.Fields.Get("nonce"), answer.Get("job.broadcast.nonce").Raw)
 		wantText(t, section(j, "Transaction"), "https://explorer.example/tx/"+hash, answer.Get("job.broadcast.walletId").String())
+		wantText(t, section(j, "Chain"), "last re-check "+j.Blocker.Cause+" 2026-")
 		wantText(t, section(j, "Asset"), answer.Get("job.request.*Publish.seal.reservedKaId").String())
 	}
 	var titles []string

@@ -22,7 +22,7 @@ func (q *Queue) sections(r *record, j *job.Job, n *node, history *journal) []job
 	}
 	sections = append(sections, transactionSection(r, n), assetSection(r))
 	if r.transaction().Hash != "" || r.Status == statusFinalized {
-		sections = append(sections, observationSection(r), completionSection(r))
+		sections = append(sections, observationSection(r, j.Blocker), completionSection(r))
 	}
 	if history != nil {
 		sections = append(sections, journalSection(r, n, history))
@@ -85,7 +85,7 @@ func assetSection(r *record) job.Section {
 	return s
 }
 
-func observationSection(r *record) job.Section {
+func observationSection(r *record, b *job.Blocker) job.Section {
 	const unseen = "not observed"
 	s := job.Section{Title: "Chain, as the daemon saw it"}
 	s.Fields = s.Fields.With("taken by RPC (a hint)", r.Times.RPCAccepted.clock()).With("receipt", cmp.Or(r.Times.Receipt.clock(), unseen))
@@ -93,6 +93,10 @@ func observationSection(r *record) job.Section {
 		s.Fields = s.Fields.With("block", strconv.FormatUint(r.Inclusion.Block, 10))
 	}
 	s.Fields = s.Fields.With("finality", cmp.Or(r.Times.Finality.clock(), unseen))
+	// The blocker shows whichever check is newer, which may be ours.
+	if b != nil && b.LastCheck.Outcome != "" {
+		s.Fields = s.Fields.With("last re-check", strings.TrimSpace(b.LastCheck.Outcome+" "+millis(b.LastCheck.At.UnixMilli()).clock()))
+	}
 	return s
 }
 
