@@ -9,9 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/charmbracelet/x/vt"
+	"github.com/creack/pty"
 
 	"github.com/indoubt/indoubt/adapters/adaptertest"
 	"github.com/indoubt/indoubt/adapters/sandbox/openssh"
@@ -140,6 +144,54 @@ func TestSecondAdminApprovesOverSSH(t *testing.T) {
 	s.wantDeadLetters(3)
 	s.run("abe", approve, 0)
 	s.wantDeadLetters(0)
+}
+
+func TestConsoleOverSSH(t *testing.T) {
+	s := newTeamServer(t, "")
+	client := s.keys["vic"].Command(t.Context(), s.ssh, nil)
+	client.Env = []string{"TERM=xterm-256color"}
+	terminal, err := pty.StartWithSize(client, &pty.Winsize{Cols: 80, Rows: 24})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer terminal.Close()
+	output := &adaptertest.Transcript{}
+	go io.Copy(output, terminal) //nolint:errcheck // it ends with the client
+	awaitScreen := func(texts ...string) {
+		t.Helper()
+		for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(25 * time.Millisecond) {
+			screen := teamScreen(output.String())
+			if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(screen, text) }) {
+				return
+			} else if time.Now().After(deadline) {
+				t.Fatalf("the screen never showed %q:\n%s", texts, screen)
+			}
+		}
+	}
+	awaitScreen("vic (viewer)", "attestor", "dead_letter")
+	fmt.Fprint(terminal, "\r")
+	awaitScreen(s.ids[0][:8], s.ids[2][:8])
+	fmt.Fprint(terminal, "r")
+	awaitScreen("admin role")
+
+	if err := os.Remove(filepath.Join(s.home, "authorized_keys")); err != nil {
+		t.Fatal(err)
+	}
+	// The reason must outlast the console, on the screen that the terminal goes back to.
+	awaitScreen("your key is not in authorized_keys")
+	if _ = client.Wait(); client.ProcessState.ExitCode() != 1 || strings.Contains(teamScreen(output.String()), "attestor") {
+		t.Errorf("ssh ended with %s, leaving:\n%s", client.ProcessState, teamScreen(output.String()))
+	}
+	s.wantDeadLetters(3)
+}
+
+// teamScreen is what a terminal shows after that output.
+func teamScreen(output string) string {
+	terminal := vt.NewEmulator(80, 24)
+	answers := terminal.InputPipe().(io.Closer)
+	answers.Close() // nobody reads its answers to queries
+	fmt.Fprint(terminal, output)
+	return terminal.String()
 }
 
 func (s *teamServer) request(method, path, body string) string {
