@@ -24,13 +24,21 @@ func ParseAttachment(argument string, kinds []string) (Attachment, error) {
 	if !slices.Contains(kinds, kind) {
 		return Attachment{}, problem.BadInput("--attach: %q is not a kind of queue", kind).Then("%s", Suggest(kind, kinds))
 	}
-	if name, indirect := strings.CutPrefix(location, "env:"); indirect {
-		if location = strings.TrimSpace(os.Getenv(name)); location == "" {
-			return Attachment{}, problem.BadInput("--attach %s needs the environment variable %s, which is not set", kind, name).Then("export it")
-		}
-	}
+	location, err := Indirect(location)
 	if !IsDSN(location) {
 		location = Resolve(location, "")
 	}
-	return Attachment{kind, location}, nil
+	return Attachment{kind, location}, err
+}
+
+// Indirect reads an argument of the form env:NAME from the environment, and returns any other as it is.
+func Indirect(argument string) (string, error) {
+	name, indirect := strings.CutPrefix(argument, "env:")
+	if !indirect {
+		return argument, nil
+	}
+	if value := strings.TrimSpace(os.Getenv(name)); value != "" {
+		return value, nil
+	}
+	return "", problem.BadInput("the environment variable %s is not set", name).Then("export it")
 }

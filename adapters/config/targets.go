@@ -10,6 +10,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/problem"
 )
 
 const (
@@ -33,6 +34,9 @@ type Sending struct {
 
 // Kind returns the section's kind, which must be among the choices.
 func (s Section) Kind(choices []string) (string, error) {
+	if s.value == nil {
+		return "", problem.BadInput("there is no such section")
+	}
 	if s.at("kind").value == nil {
 		return "", s.fault("has no kind").Then("add kind = one of %s", strings.Join(slices.Sorted(slices.Values(choices)), ", "))
 	}

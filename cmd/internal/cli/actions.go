@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/indoubt/indoubt/adapters/config"
 	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/core/action"
 	"github.com/indoubt/indoubt/core/console"
@@ -60,9 +59,10 @@ At most one of the attempts can land, and all are watched.`,
 	job.Repin: {
 		"Authorise new verification keys for jobs",
 		`Add a trust policy to jobs, as when a witness or a log has changed its key. Both
-policies are kept, and nothing is sent. Read the jobs back afterwards.`,
+policies are kept, and nothing is sent. Read the jobs back afterwards.
+A Rekor job takes no pins: it gets the keys of its target's trusted root.`,
 		`  indoubt repin 3f9c21ab --witness-key HEX --confirm 3f9c21ab --reason 'key rotated'
-  indoubt repin 3f9c21ab --pin trusted_root=new_root.json --dry-run`,
+  indoubt repin --where 'state:held target:sigstore' --dry-run`,
 	},
 }
 
@@ -117,7 +117,7 @@ func (v *invocation) actions() []*cobra.Command {
 
 func (v *invocation) request(ctx context.Context, c *console.Console, a job.Action, s selection, ids []string) (r action.Request, err error) {
 	r = action.Request{Action: a, Limit: int(min(s.limit, action.MaxPlan+1))}
-	if r.Pins, err = v.readPins(s); err != nil {
+	if r.Pins, err = s.readPins(); err != nil {
 		return r, err
 	}
 	// An empty --where is more likely an unset shell variable than a wish to act on everything.
@@ -127,12 +127,8 @@ func (v *invocation) request(ctx context.Context, c *console.Console, a job.Acti
 	case !filtered && len(ids) == 0, slices.ContainsFunc(s.where, func(part string) bool { return strings.TrimSpace(part) == "" }):
 		return r, problem.BadInput("%s needs job ids, or --where with a filter", a).Then("for example --where state:held")
 	}
-	for _, id := range ids {
-		j, err := c.Find(ctx, v.scope(), id)
-		if err != nil {
-			return r, err
-		}
-		r.Jobs = append(r.Jobs, j)
+	if r.Jobs, err = v.findAll(ctx, c, ids); err != nil {
+		return r, err
 	}
 	if r.Filter, err = v.filter(c, s.where); err != nil || s.olderThan == "" {
 		return r, err
@@ -148,10 +144,7 @@ func (v *invocation) request(ctx context.Context, c *console.Console, a job.Acti
 	return r, nil
 }
 
-// filePin is the one pin whose value is a path.
-const filePin = "trusted_root"
-
-func (v *invocation) readPins(s selection) (job.Pins, error) {
+func (s selection) readPins() (job.Pins, error) {
 	pins := job.Pins{}
 	for name, value := range s.namedPins {
 		if *value != "" {
@@ -160,13 +153,8 @@ func (v *invocation) readPins(s selection) (job.Pins, error) {
 	}
 	for _, pin := range s.pins {
 		name, value, _ := strings.Cut(pin, "=")
-		switch name = strings.TrimSpace(name); {
-		case name == "" || value == "":
+		if name = strings.TrimSpace(name); name == "" || value == "" {
 			return nil, problem.BadInput("--pin takes NAME=VALUE")
-		case name == filePin && v.remote != nil:
-			return nil, problem.Refused("--pin %s reads a file, which is not allowed over SSH", filePin).Then("give --pin log_key=KEY")
-		case name == filePin:
-			value = config.Resolve(value, "")
 		}
 		pins[name] = value
 	}

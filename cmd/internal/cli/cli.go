@@ -131,7 +131,7 @@ func (v *invocation) open(ctx context.Context) (*wiring.Installation, error) {
 	}
 	file, err := v.loadConfig()
 	if err == nil {
-		v.installation, err = wiring.Open(ctx, file, wiring.Options{Attach: v.attach, ReadOnly: v.readOnly, Log: v.log})
+		v.installation, err = wiring.Open(ctx, file, wiring.Options{Attach: v.attach, Only: v.queue, ReadOnly: v.readOnly, Log: v.log})
 	}
 	return v.installation, err
 }
@@ -144,7 +144,7 @@ func (v *invocation) console(ctx context.Context) (*console.Console, error) {
 	} else if in, err := v.open(ctx); err != nil {
 		return nil, err
 	} else {
-		c = in.System.Console(console.Session{Actor: LocalActor()})
+		c = in.System.Console(console.Session{Actor: localActor()})
 	}
 	_, err := c.ParseFilter(v.scope().String())
 	return c, err
@@ -173,8 +173,20 @@ func (v *invocation) filter(c *console.Console, where []string) (query.Filter, e
 	return filter, nil
 }
 
-// LocalActor is the user who runs the process. They can write to the store anyway, so they are an admin.
-func LocalActor() job.Actor {
+// findAll resolves every id before anything is done with any.
+func (v *invocation) findAll(ctx context.Context, c *console.Console, ids []string) ([]job.Job, error) {
+	jobs := make([]job.Job, len(ids))
+	for i, id := range ids {
+		var err error
+		if jobs[i], err = c.Find(ctx, v.scope(), id); err != nil {
+			return nil, err
+		}
+	}
+	return jobs, nil
+}
+
+// localActor is the user who runs the process. They can write to the store anyway, so they are an admin.
+func localActor() job.Actor {
 	name := fmt.Sprint("uid ", os.Getuid())
 	if current, err := user.Current(); err == nil {
 		name = current.Username

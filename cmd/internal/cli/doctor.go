@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ to any queue or target. The exit status is 1 if a check fails.`,
 		})
 		var failed []string
 		for i, part := range parts {
-			if len(keep(part.Checks, func(c job.Check) bool { return c.Status == job.Failed })) > 0 {
+			if slices.ContainsFunc(part.Checks, isFailure) {
 				failed = append(failed, part.Part)
 			}
 			if v.json {
@@ -52,6 +53,8 @@ to any queue or target. The exit status is 1 if a check fails.`,
 		return nil
 	})
 }
+
+func isFailure(c job.Check) bool { return c.Status == job.Failed }
 
 func (v *invocation) examineConfig() console.Examination {
 	file := v.installation.Config

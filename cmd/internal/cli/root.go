@@ -58,8 +58,8 @@ input; 3 something could not be reached.`,
 	group("Look", v.status(), v.jobs(), v.show(), v.audit(), v.findings(), v.runs(), v.wallets())
 	group("Act", slices.Concat(v.actions(), v.pauses(), v.recalls(), []*cobra.Command{v.note(), v.dismiss()})...)
 	group("Send", v.enqueue(), v.serve())
-	group("Prove", v.verify(), v.reverify())
-	group("Set up", v.doctor(), v.wallet(), v.version())
+	group("Prove", v.verify(), v.reverify(), v.export())
+	group("Set up", v.init(), v.doctor(), v.wallet(), v.store(), v.version())
 	root.SetHelpCommandGroupID("Set up")
 	root.SetCompletionCommandGroupID("Set up")
 	return root
@@ -92,6 +92,18 @@ func (v *invocation) admit(command *cobra.Command, _ []string) error {
 		return problem.Refused("%s is not allowed over SSH", refused).Then("run it on the server itself")
 	}
 	return nil
+}
+
+// parent returns a command that only groups others.
+func parent(name, short string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return problem.BadInput("%s needs a subcommand", name).Then("see `indoubt %s --help`", name)
+		},
+	}
+	command.AddCommand(children...)
+	return command
 }
 
 // work is a command's body, given the operator's console.

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 
-	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui"
@@ -31,28 +29,13 @@ func (v *invocation) addScreen(root *cobra.Command) {
 		if err != nil {
 			return err
 		}
-		if err := NeedTerminal(v.Streams); err != nil {
-			return err
+		if !IsTerminal(v.Out) {
+			return problem.BadInput("the console needs a terminal, and standard output is not one").
+				Then("run `indoubt status` or `indoubt jobs --json` instead; over SSH, use ssh -t")
 		}
-		return v.runScreen(ctx, c, tui.Options{Theme: colours, ASCII: ascii || file.ASCII})
+		hooks := &setup{v: v, lifetime: ctx}
+		hooks.adopt(v.installation, nil)
+		err = tui.Run(ctx, tui.Options{Console: c, Theme: colours, ASCII: ascii || file.ASCII, Setup: hooks, Export: v.exportHere})
+		return errors.Join(err, hooks.close())
 	}
-}
-
-// NeedTerminal refuses streams on which the console cannot be drawn.
-func NeedTerminal(s Streams) error {
-	if IsTerminal(s.Out) {
-		return nil
-	}
-	return problem.BadInput("the console needs a terminal, and standard output is not one").
-		Then("run `indoubt status` or `indoubt jobs --json` instead; over SSH, use ssh -t")
-}
-
-func (v *invocation) runScreen(ctx context.Context, c *console.Console, o tui.Options) error {
-	watching, stop := context.WithCancel(ctx)
-	var watcher sync.WaitGroup
-	watcher.Go(func() { v.installation.System.Watch(watching) })
-	defer watcher.Wait()
-	defer stop()
-	o.Console = c
-	return tui.Run(ctx, o)
 }

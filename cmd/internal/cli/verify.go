@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/indoubt/indoubt/adapters/export"
 	"github.com/indoubt/indoubt/adapters/locallog"
 	"github.com/indoubt/indoubt/adapters/rekor"
 	"github.com/indoubt/indoubt/adapters/witness"
@@ -58,6 +59,8 @@ func (v *invocation) verifyFile(ctx context.Context, file string, f verifyFlags)
 	var verdict job.Verdict
 	var err error
 	switch {
+	case export.IsBundle(string(pathOf(file))):
+		return v.verifyIncident(string(pathOf(file)), f.trustFlags)
 	case f.receipt != "":
 		verdict, err = v.verifyReceipt(ctx, file, f)
 	case f.proof != "":

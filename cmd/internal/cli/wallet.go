@@ -24,18 +24,10 @@ import (
 
 func (v *invocation) wallet() *cobra.Command {
 	var target, keystore string
-	parent := &cobra.Command{
-		Use:     "wallet",
-		Short:   "Add, list and remove the keys that an EVM target signs with",
-		Example: "  indoubt wallet list --target base",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return problem.BadInput("wallet takes add, list or remove").Then("see `indoubt wallet --help`")
-		},
-	}
-	parent.PersistentFlags().StringVar(&target, "target", "", "the EVM target's `NAME`, if there are several")
+	group := parent("wallet", "Add, list and remove the keys that an EVM target signs with")
+	group.PersistentFlags().StringVar(&target, "target", "", "the EVM target's `NAME`, if there are several")
 	sub := func(command *cobra.Command, body func(context.Context, *console.Console, *publisher.Publisher, []string) error) *cobra.Command {
-		parent.AddCommand(command)
+		group.AddCommand(command)
 		return v.onInstallation(command, func(ctx context.Context, c *console.Console, args []string) error {
 			p, err := publisherOf(v.installation, target)
 			if err != nil {
@@ -83,7 +75,7 @@ wallets of a target share it.`,
 		}
 		return v.done(map[string]string{"address": address, "kept_at": keptAt}, "Removed %s. Its encrypted key is kept at %s", address, keptAt)
 	})
-	return parent
+	return group
 }
 
 // addressLength keeps a private key that is given by mistake out of the audit trail.

@@ -19,6 +19,7 @@ import (
 	"github.com/indoubt/indoubt/adapters/store"
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/engine"
+	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 )
@@ -26,6 +27,7 @@ import (
 // Options is what the command line adds to a configuration.
 type Options struct {
 	Attach   []string // each KIND=LOCATION
+	Only     string   // if it names a queue, no other is attached
 	ReadOnly bool
 	Log      *slog.Logger
 }
@@ -43,6 +45,7 @@ type Installation struct {
 	// Passphrases holds those that were typed, by target. It is set before an engine runs.
 	Passphrases map[string]string
 
+	queues  []part
 	closers []io.Closer
 }
 
@@ -63,11 +66,16 @@ func Open(ctx context.Context, file *config.File, o Options) (*Installation, err
 	if err := in.buildTargets(targets); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
-	for _, p := range queues {
-		in.attach(p)
-	}
+	in.queues = queues
 	for _, a := range attachments {
-		in.attach(part{in.FreeQueueName(a.Kind), a.Kind, queueKinds[a.Kind].locate(in, a.Location)})
+		name := freeName(a.Kind, func(name string) bool { return in.has(false, name) })
+		in.queues = append(in.queues, part{name, a.Kind, queueKinds[a.Kind].locate(in, a.Location)})
+	}
+	narrowed := in.has(false, o.Only) || strings.EqualFold(o.Only, job.NativeQueue)
+	for _, p := range in.queues {
+		if !narrowed || strings.EqualFold(p.name, o.Only) {
+			in.attach(p)
+		}
 	}
 	in.System = console.NewSystem(console.Options{
 		Name: file.Name, Production: file.Production, ReadOnly: o.ReadOnly, TwoAdmins: file.Approvals == 2,
@@ -127,13 +135,28 @@ func (in *Installation) attach(p part) {
 	in.Attached = append(in.Attached, port.Attached{Name: p.name, Kind: p.kind, Queue: opened, Writer: opened})
 }
 
-// FreeQueueName names a queue after its kind, with a number if that name is taken.
-func (in *Installation) FreeQueueName(kind string) string {
+// freeName is the kind itself, with a number if that name is taken.
+func freeName(kind string, taken func(string) bool) string {
 	name := kind
-	for n := 2; slices.ContainsFunc(in.Attached, func(q port.Attached) bool { return strings.EqualFold(q.Name, name) }); n++ {
+	for n := 2; taken(name); n++ {
 		name = fmt.Sprintf("%s-%d", kind, n)
 	}
 	return name
+}
+
+// Examine checks one target or queue.
+func (in *Installation) Examine(ctx context.Context, target bool, name string) []job.Check {
+	o := console.Options{Store: struct{ port.Store }{in.Store}} // the wrapping hides the store's own examination
+	if target {
+		o.Targets.All = []*port.Target{in.Targets.Named(name)}
+	} else {
+		o.Attached = slices.DeleteFunc(slices.Clone(in.Attached), func(q port.Attached) bool { return q.Name != name })
+	}
+	var checks []job.Check
+	for _, part := range console.NewSystem(o).Console(console.Session{}).Examine(ctx) {
+		checks = append(checks, part.Checks...)
+	}
+	return checks
 }
 
 // TargetsOf names the targets of a kind.
