@@ -58,6 +58,15 @@ type Queue struct {
 	surveyed  int // writes, when the last survey began
 }
 
+var _ interface {
+	port.Queue
+	port.Writer
+	port.Examiner
+	port.Focuser
+	port.Pager
+	port.WalletLister
+} = (*Queue)(nil)
+
 // Open attaches a daemon without contacting it. The target is the evm target that
 // the configuration names, or nil; without one there is no readback and no balance.
 func Open(name string, c Config, marks port.Marks, target *port.Target) (*Queue, error) {
@@ -204,7 +213,7 @@ func (q *Queue) List(ctx context.Context, l query.Listing) ([]query.Row, error) 
 }
 
 // LargestPage keeps a stream of the history from unpacking much of it at once.
-func (*Queue) LargestPage() int { return 2500 }
+func (*Queue) LargestPage() int { return 1000 }
 
 // Count takes the daemon's own count of finalized jobs if the filter matches them all.
 func (q *Queue) Count(ctx context.Context, f query.Filter, now time.Time) (int, error) {

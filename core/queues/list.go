@@ -156,6 +156,9 @@ func (s *stream) fill(ctx context.Context) (err error) {
 	if len(s.rows) > 0 || s.ended {
 		return nil
 	}
+	if pager, ok := s.source.Queue.(port.Pager); ok {
+		s.next.Limit = min(s.next.Limit, pager.LargestPage())
+	}
 	s.rows, err = s.source.Queue.List(ctx, s.next)
 	if s.ended = err != nil || len(s.rows) < s.next.Limit; !s.ended {
 		s.next.After, s.next.Limit = s.rows[len(s.rows)-1].Cursor, min(2*s.next.Limit, largestPage)
