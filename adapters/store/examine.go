@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sys/unix"
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
@@ -61,8 +61,8 @@ func (db *sqlite) examine(ctx context.Context) []job.Check {
 		return nil
 	}
 	info, err := os.Stat(db.path)
-	var disk unix.Statfs_t
-	if err = errors.Join(err, unix.Statfs(db.path, &disk)); err != nil {
+	var disk syscall.Statfs_t
+	if err = errors.Join(err, syscall.Statfs(db.path, &disk)); err != nil {
 		return []job.Check{failed("file", err)}
 	}
 	free := disk.Bavail * uint64(disk.Bsize)

@@ -243,7 +243,9 @@ func (db *postgres) explainCode(code, message string) error {
 	case code == "3D000":
 		return problem.BadInput("%s", cause).Then("create the database, or correct the store's address")
 	case code == "42501":
-		return problem.BadInput("%s", cause).Then("grant this user CREATE on the database, or make it the owner of the schema indoubt")
+		return problem.BadInput("%s", cause).Then("grant this user CREATE on the database to make the store, or rights on the tables of the schema indoubt to use it")
+	case code == "42P01":
+		return problem.BadInput("%s", cause).Then("grant this user USAGE on the schema indoubt; if that was dropped, start again")
 	case class == "22", class == "54":
 		return problem.BadInput("%s", cause)
 	case class == "XX":

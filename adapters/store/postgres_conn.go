@@ -1,13 +1,12 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -94,41 +93,30 @@ func (c *postgresConn) insert(into table, rows []tuple) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	buffer := copyBuffers.Get().(*[]byte)
-	defer copyBuffers.Put(buffer)
-	stream := &copyStream{rows: rows, buffer: buffer, unread: []byte("PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00")}
+	stream := &copyStream{rows: rows}
+	stream.unread.WriteString("PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00") // signature, flags, no extension
 	_, err := c.conn.CopyFrom(c.ctx, stream, "COPY "+into.name+" ("+into.columns+") FROM STDIN (FORMAT binary)")
 	return err
 }
 
-var copyBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
 // copyStream encodes rows as they are read, so that the server works on some while we encode the next.
 type copyStream struct {
 	rows   []tuple
-	buffer *[]byte
-	unread []byte
+	unread bytes.Buffer
 }
 
 func (s *copyStream) Read(into []byte) (int, error) {
-	if len(s.unread) < len(into) && len(s.rows) > 0 {
-		next := append((*s.buffer)[:0], s.unread...)
-		for ; len(s.rows) > 0 && len(next) < len(into); s.rows = s.rows[1:] {
-			next = binary.BigEndian.AppendUint16(next, uint16(len(s.rows[0])))
-			for _, value := range s.rows[0] {
-				next = appendValue(next, value)
-			}
+	for len(s.rows) > 0 && s.unread.Len() < len(into) {
+		encoded := binary.BigEndian.AppendUint16(s.unread.AvailableBuffer(), uint16(len(s.rows[0])))
+		for _, value := range s.rows[0] {
+			encoded = appendValue(encoded, value)
 		}
-		if len(s.rows) == 0 {
-			next = append(next, 0xff, 0xff) // the trailer
+		if s.rows = s.rows[1:]; len(s.rows) == 0 {
+			encoded = append(encoded, 0xff, 0xff) // the trailer
 		}
-		*s.buffer, s.unread = next, next
+		s.unread.Write(encoded)
 	}
-	n := copy(into, s.unread)
-	if s.unread = s.unread[n:]; n == 0 {
-		return 0, io.EOF
-	}
-	return n, nil
+	return s.unread.Read(into)
 }
 
 func (c *postgresConn) lock(l lockName) error {

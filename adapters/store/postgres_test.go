@@ -124,6 +124,23 @@ func TestUnusableDatabaseIsNamed(t *testing.T) {
 	same(t, "password shown", strings.Contains(err.Error(), "hunter"), false)
 }
 
+func TestPlainUsersNeedOnlyTheDocumentedGrants(t *testing.T) {
+	cluster := adaptertest.Cluster(t) // roles belong to the whole server
+	admin := psql(t, cluster.DSN, "CREATE ROLE worker LOGIN; CREATE ROLE viewer LOGIN")
+	worker := store.Options{DSN: withUser(t, cluster.DSN, url.User("worker"))}
+	viewer := store.Options{DSN: withUser(t, cluster.DSN, url.User("viewer")), ReadOnly: true}
+	refused(t, openError(t, worker), problem.KindBadInput, "CREATE on the database")
+
+	must(admin.Exec(t.Context(), "CREATE SCHEMA indoubt AUTHORIZATION worker"))(t)
+	writeSample(t, adaptertest.OpenStore(t, worker))
+	refused(t, openError(t, viewer), problem.KindBadInput, "USAGE on the schema")
+
+	must(admin.Exec(t.Context(), "GRANT USAGE ON SCHEMA indoubt TO viewer; GRANT SELECT ON ALL TABLES IN SCHEMA indoubt TO viewer"))(t)
+	s := adaptertest.OpenStore(t, viewer)
+	readSample(t, s)
+	same(t, "grants", statuses(t, s)["grants"], job.Warning)
+}
+
 func TestReadOnlyIsEmptyUntilTheStoreAppears(t *testing.T) {
 	eachPlace(t, func(t *testing.T, o store.Options) {
 		readOnly := o

@@ -154,13 +154,17 @@ func (c *sqliteConn) queryEach(sql string, args []tuple, scan func(int, row)) er
 	if err != nil {
 		return err
 	}
-	// The driver starts a goroutine for each query that can be cancelled. Only searches of jobs can take long.
-	ctx := context.Background()
-	if strings.Contains(sql, "j.grp + 0 IN") || strings.Contains(sql, "j.grp = ") {
-		ctx = c.ctx
+	// The driver starts a goroutine for each query that can be interrupted, so a long run stops only between two.
+	const longRun = 32
+	ctx := c.ctx
+	if len(args) >= longRun {
+		ctx = context.Background()
 	}
 	var values sqliteRow
 	for i := range args {
+		if err := c.ctx.Err(); err != nil {
+			return err
+		}
 		rows, err := statement.QueryContext(ctx, c.bind(args[i]))
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,6 +115,29 @@ func TestLockedStoreIsReadAndWaitedFor(t *testing.T) {
 		time.AfterFunc(time.Second, func() { holder.Close() })
 		same(t, "once it is free", enqueue(t, s, record(1))[0].Created, true)
 	})
+}
+
+func TestBusyWriterLetsAnotherIn(t *testing.T) {
+	o := store.Options{Path: newPath(t)}
+	busy, other := adaptertest.OpenStore(t, o), adaptertest.OpenStore(t, o)
+	enqueue(t, busy, record(0))
+	ctx, stop := context.WithCancel(t.Context())
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	started := make(chan struct{})
+	start := sync.OnceFunc(func() { close(started) })
+	for range 2 {
+		workers.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = busy.Claim(ctx, waiting, func(*job.Record, time.Time) { start(); time.Sleep(100 * time.Millisecond) })
+			}
+		})
+	}
+	await(t, started)
+	late := record(1)
+	late.Due = time.Time{}
+	same(t, "created", enqueue(t, other, late)[0].Created, true)
 }
 
 func TestFullDiskRefusesTheWholeWrite(t *testing.T) {
