@@ -200,15 +200,15 @@ func TestVerification(t *testing.T) {
 		"entry_verification_duration_seconds_count": 4, "batch_verification_duration_seconds_count": 1,
 	})
 
+	f.proxy.Down()
+	verify()
+	f.want(map[string]float64{"verification_run_failures_total": 1, "entries_skipped_total": 4})
+	must(t, f.proxy.Up())
+
 	f.log.Tamper(0)
 	verify()
 	if got := f.scrape()["root_inconsistencies_total"]; got == 0 {
 		t.Error("a forked log counted no inconsistency")
-	}
-	f.proxy.Down()
-	verify()
-	if got := f.want(map[string]float64{"verification_run_failures_total": 1}); got["entries_skipped_total"] == 0 {
-		t.Error("an unreachable log skipped no entry")
 	}
 	f.Verified(reverify.Report{Failures: []job.Finding{{Code: job.OutcomeBadSignature}, {Code: job.OutcomeBadInclusion}, {Code: job.OutcomeBadInclusion}}}, nil)
 	f.want(map[string]float64{"signature_failures_total": 1, "inclusion_proof_failures_total": 2})

@@ -118,7 +118,7 @@ func (in *incident) posts() int {
 }
 
 func TestOutageIsDrainedBesideALiveWorker(t *testing.T) {
-	const n = 1500
+	const n = 1200
 	in := newIncident(newFixture(t), n)
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -135,7 +136,7 @@ func (r *row) indexText() string {
 func (q *Queue) job(r *row) job.Job {
 	j := r.job()
 	j.Queue, j.ID, j.Version = q.name, job.ID(r.id.String()), job.Version(strconv.FormatUint(uint64(r.xmin), 10))
-	j.Target, j.Tenant, j.Label = cmp.Or(q.targets[r.backend], r.backend), r.tenant, r.bundle
+	j.Target, j.Tenant, j.Label = cmp.Or(q.targets[r.backend], r.backend), r.tenant, shortHash(r.bundle)
 	j.Attempts, j.MaxAttempts, j.Error = r.attempts, r.maxAttempts, text.Safe(r.lastError)
 	j.Created, j.Updated = moment(r.created), moment(r.updated)
 	if j.State.Waiting() {
@@ -147,6 +148,9 @@ func (q *Queue) job(r *row) job.Job {
 	}
 	return j
 }
+
+// shortHash stays a part of the hash, so that free text which matches the label also matches the bundle in SQL.
+func shortHash(hash string) string { return fmt.Sprintf("%.12s", strings.TrimPrefix(hash, "sha256:")) }
 
 var endOfTime = time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)
 
