@@ -30,7 +30,7 @@ func (m *model) showHelp() {
 	moving := slices.DeleteFunc(slices.Clone(own), func(b ui.Binding) bool { return b.Name != "" })
 	own = slices.DeleteFunc(own, func(b ui.Binding) bool { return b.Name == "" })
 	m.s.Show("help", func(d *ui.Doc) {
-		d.Say(themes.Strong, "Help: nothing is changed until you have seen a preview and confirmed it.")
+		d.Say(themes.Strong, "Help: no job is changed until you have seen a preview and confirmed it.")
 		writeBindings(d, "Keys on the "+title+" screen", own)
 		writeBindings(d, "Keys everywhere", global)
 		writeBindings(d, "Moving", moving)

@@ -35,7 +35,12 @@ func (p *preview) View(width, height int) []ui.Line {
 	}
 	p.writeQuestion(&foot)
 	head := heading(p.s, p.title(), p.tier(), width)
-	return slices.Concat(head, p.body.View(width, height-len(head)-len(foot.Lines)), foot.Lines)
+	room := height - len(head) - len(foot.Lines)
+	body := p.body.View(width, room)
+	if len(body) < room {
+		body = append(body, ui.Rule(nil, nil, width))
+	}
+	return slices.Concat(head, body, foot.Lines)
 }
 
 // what names the plan's action and what it applies to.

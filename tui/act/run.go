@@ -13,6 +13,7 @@ import (
 	"github.com/indoubt/indoubt/core/action"
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -152,7 +153,7 @@ func (r *result) status() ui.Line {
 }
 
 func (r *result) View(width, height int) []ui.Line {
-	const mostNotes = 4
+	const mostNotes = 3
 	d := ui.Doc{Width: width, Lines: heading(r.s, r.title, r.status(), width)}
 	d.Fail(r.err)
 	if len(r.counts) > 0 {
@@ -166,17 +167,18 @@ func (r *result) View(width, height int) []ui.Line {
 	case r.counts[job.Unknown] > 0:
 		d.Warn("An unknown result may or may not have been written. Look at the job before acting again.")
 	}
-	if len(r.report.Outcomes) == 0 {
+	if d.Blank(); len(r.report.Outcomes) == 0 {
 		return d.Lines
 	}
-	if len(r.report.Outcomes) > 1 {
-		d.Blank()
-		for _, note := range r.notes[:min(len(r.notes), mostNotes)] {
-			d.Add(ui.Muted(ui.Number(note.Count)).Right(7), ui.Text("  "+note.Text))
-		}
+	if len(r.report.Outcomes) == 1 {
+		d.Say(themes.Text, r.list.Under().Note)
+		return d.Lines
+	}
+	for _, note := range r.notes[:min(len(r.notes), mostNotes)] {
+		d.Hang(ui.Strong(ui.Number(note.Count)+"  ").Right(9), themes.Text, text.Cut(note.Text, 2*width-30))
 	}
 	d.Blank()
-	table := ui.NewTable(width, ui.Column{Title: "JOB", Width: 8}, ui.Column{Title: "QUEUE", Width: 10}, ui.Column{Title: "RESULT", Width: 10}, ui.Column{Title: "NOTE", Grow: true})
+	table := ui.NewTable(width, ui.Column{Title: "JOB", Width: 8}, ui.Column{Title: "QUEUE", Width: 12}, ui.Column{Title: "RESULT", Width: 10}, ui.Column{Title: "NOTE", Grow: true})
 	foot := ui.Doc{Width: width}
 	foot.Say(themes.Text, r.list.Under().Note)
 	d.Lines = append(d.Lines, r.list.Rows(table, height-len(d.Lines)-4, func(o *action.JobOutcome) []ui.Line {

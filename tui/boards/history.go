@@ -14,19 +14,16 @@ import (
 	"github.com/indoubt/indoubt/tui/ui"
 )
 
-var spans = []time.Duration{15 * time.Minute, watch.HistorySpan, 5 * time.Minute}
-
-// History charts one queue, with its alerts and notices.
-type History struct {
+type history struct {
 	s     *ui.Session
 	queue int
-	span  int // of spans
+	span  int // of ui.Spans
 	pager ui.Pager
 }
 
-// NewHistory starts at the queue that has the most waiting, held and dead jobs.
+// NewHistory charts a queue, and lists alerts and notices. It starts at the queue that has the most waiting, held and dead jobs.
 func NewHistory(s *ui.Session) ui.Screen {
-	h, busiest := &History{s: s}, 0
+	h, busiest := &history{s: s, span: ui.SpanOf(s.Snapshot)}, 0
 	for i, q := range s.Snapshot.Queues {
 		if open := q.Depth() + q.Counts[job.Held] + q.Counts[job.Dead]; open > busiest {
 			h.queue, busiest = i, open
@@ -35,19 +32,16 @@ func NewHistory(s *ui.Session) ui.Screen {
 	return h
 }
 
-// Title implements ui.Screen.
-func (*History) Title() string { return "history" }
+func (*history) Title() string { return "history" }
 
-// Refresh implements ui.Screen. All that it shows is in the snapshot.
-func (*History) Refresh() {}
+func (*history) Refresh() {}
 
-// Bindings implements ui.Screen.
-func (h *History) Bindings() []ui.Binding {
+func (h *history) Bindings() []ui.Binding {
 	n := len(h.s.Snapshot.Queues)
 	return append(h.pager.Bindings(),
 		ui.Bind("tab", "next queue", "chart the next queue", func() { h.queue = (h.queue + 1) % n }).Or("l", "right"),
 		ui.Binding{Keys: []string{"shift+tab", "h", "left"}, Help: "chart the queue before", Do: func() { h.queue = (h.queue + n - 1) % n }},
-		ui.Bind("t", "span", "chart 15 minutes, an hour or 5 minutes", func() { h.span = (h.span + 1) % len(spans) }))
+		ui.Bind("t", "span", "chart the last 2, 5, 15 or 60 minutes", func() { h.span = (h.span + 1) % len(ui.Spans) }))
 }
 
 type chart struct {
@@ -78,10 +72,9 @@ var charts = []chart{
 	{"Longest wait", themes.Stale, func(_, at *watch.Sample) float64 { return float64(at.Wait) }, func(n float64) string { return watch.Span(time.Duration(n)) }},
 }
 
-// View implements ui.Screen.
-func (h *History) View(width, height int) []ui.Line {
+func (h *history) View(width, height int) []ui.Line {
 	snapshot := h.s.Snapshot
-	q, span := &snapshot.Queues[h.queue], spans[h.span]
+	q, span := &snapshot.Queues[h.queue], ui.Spans[h.span]
 	var names ui.Line
 	for i, other := range snapshot.Queues {
 		if i == h.queue {
@@ -128,7 +121,7 @@ func outlook(q *watch.Queue, now time.Time) string {
 	case q.Flow.Span == 0:
 		return waiting + "too soon to say."
 	}
-	return waiting + fmt.Sprintf("never at this rate (%+.0f/min).", q.Flow.Net)
+	return waiting + fmt.Sprintf("never, since it is not shrinking (%+.0f/min).", q.Flow.Net)
 }
 
 // writeWarnings covers every queue, since the first screen sends here for whatever it has no room for.

@@ -53,7 +53,11 @@ func blocker(d *ui.Doc, j *job.Job, now time.Time) {
 	d.Labelled("Why", labelWidth, themes.Text, b.Summary)
 	d.Labelled("Error", labelWidth, themes.Text, j.Error)
 	d.Labelled("Missing", labelWidth, themes.Warning, strings.Join(b.Missing, ", "))
-	d.Labelled("Last check", labelWidth, themes.Text, lastCheck(b.LastCheck, now))
+	check := b.LastCheck
+	if check.Summary == b.Summary {
+		check.Summary = ""
+	}
+	d.Labelled("Last check", labelWidth, themes.Text, lastCheck(check, now))
 	d.Labelled("Next step", labelWidth, themes.Strong, b.Next)
 }
 

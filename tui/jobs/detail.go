@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
@@ -73,6 +74,7 @@ func (v *Detail) pane(width, height int, listed *queues.Row) []ui.Line {
 	d := ui.Doc{Width: width}
 	if v.detail.Loaded() {
 		d.Add(describe.Headline(&v.detail.Value.Job))
+		d.Add(offerStrip(v.detail.Value.Offers))
 	} else if listed != nil {
 		d.Add(describe.Headline(&listed.Job))
 	}
@@ -90,6 +92,23 @@ func (v *Detail) write(d *ui.Doc) {
 	writeOffers(d, detail)
 	describe.Record(d, &detail.Job, now)
 	describe.Timeline(d, detail.Timeline)
+}
+
+// offerStrip says at a glance which actions apply. The key of one that does not says why.
+func offerStrip(offers []job.Offer) ui.Line {
+	var open ui.Line
+	var shut []string
+	for _, offer := range offers {
+		if offer.Refusal == "" {
+			open = ui.Spaced(2, open, ui.Hint(act.Key(offer.Action), string(offer.Action)))
+		} else {
+			shut = append(shut, string(offer.Action))
+		}
+	}
+	if len(shut) == 0 {
+		return open
+	}
+	return ui.Spaced(3, open, ui.Muted("refused: "+strings.Join(shut, " ")))
 }
 
 // writeOffers keeps the actions that do not apply in sight, each with the reason.

@@ -22,6 +22,7 @@ const previewDelay = 80 * time.Millisecond
 // List is the jobs that a filter matches.
 type List struct {
 	window
+	title string // stands for the filter, until that is changed
 	total ui.Loader[int]
 	marks marks
 	// side is the job under the cursor, on a screen with room for it.
@@ -37,6 +38,12 @@ func NewList(s *ui.Session, filter query.Filter) *List {
 		l.marks.freshen(l.rows.Items())
 		l.follow()
 	}
+	return l
+}
+
+// Titled heads the list with words in place of its filter.
+func (l *List) Titled(title string) *List {
+	l.title = title
 	return l
 }
 
@@ -80,8 +87,8 @@ func (l *List) Bindings() []ui.Binding {
 	return slices.Concat(ui.Movement(l.rows.Height(), l.step), []ui.Binding{
 		ui.Open("open", "show the job in full", func() { l.s.Visit(l.rows.Under().Ref()) }).Unless(l.rows.Under() == nil, whyNone),
 		ui.Bind("/", "filter", "change the filter", func() { askFilter(l.s, l.filter, l.setFilter) }),
-		onJob(ui.Bind("space", "mark", "mark or unmark the job", l.toggle)),
 	}, act.Bindings(l.s, l.selection(), whyNone), []ui.Binding{
+		onJob(ui.Bind("space", "mark", "mark or unmark the job", l.toggle)),
 		onJob(ui.Bind("V", "range", "mark every job from the last mark to the cursor", l.markRange).Quiet()),
 		ui.Bind("*", "all", "select every job that the filter matches", l.marks.toggleAll).Or("ctrl+a"),
 		ui.Bind("u", "unmark", "drop every mark", l.marks.clear).Unless(!l.marks.any(), "Nothing is marked."),
@@ -138,7 +145,7 @@ func (l *List) markRange() {
 
 // setFilter drops the marks, so that nothing out of sight is acted on.
 func (l *List) setFilter(filter query.Filter) {
-	l.filter = filter
+	l.filter, l.title = filter, ""
 	l.marks.clear()
 	l.total.Reset()
 	l.restart(false)

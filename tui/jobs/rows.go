@@ -65,10 +65,7 @@ func (l *List) table(width, height int) []ui.Line {
 }
 
 func (l *List) heading() ui.Line {
-	if len(l.filter) == 0 {
-		return ui.Strong("All jobs")
-	}
-	return ui.Strong(l.filter.String())
+	return ui.Strong(cmp.Or(l.title, l.filter.String(), "All jobs"))
 }
 
 func (l *List) tally() ui.Line {
@@ -122,7 +119,7 @@ func (l *List) cells(j *job.Job) []ui.Line {
 	return []ui.Line{
 		ui.Text(j.ID.Short()), ui.State(j.State), ui.Text(j.Queue), ui.Text(j.Target), ui.Text(j.Tenant),
 		ui.Text(ui.Age(now, j.Created)), ui.Text(ui.Age(now, j.Updated)), ui.Text(due(now, j.Due)),
-		ui.Text(describe.Attempts(j)), ui.Text(j.Label), why(j),
+		ui.Text(describe.Attempts(j)), ui.Text(j.Label), l.why(j),
 	}
 }
 
@@ -137,8 +134,10 @@ func due(now, t time.Time) string {
 }
 
 // why is the blocker or, for a job that has none, how far its state is proven.
-func why(j *job.Job) ui.Line {
+func (l *List) why(j *job.Job) ui.Line {
 	switch {
+	case j.Blocker != nil && l.title != "" && !l.filter.Admits(query.Blocker, "") && j.Error != "":
+		return ui.Text(j.Error) // the heading has the blocker
 	case j.Blocker != nil:
 		return ui.Text(ui.Phrases(": ", string(j.Blocker.Code), cmp.Or(j.Blocker.Cause, j.Error)))
 	case j.Verdict != nil:

@@ -2,6 +2,7 @@ package overview
 
 import (
 	"slices"
+	"time"
 
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
@@ -55,13 +56,14 @@ func causeTable(rows []row, width int) ui.Table {
 		return ui.Widest(rows, least, most, func(r *row) string { return of(r.cause) })
 	}
 	return ui.NewTable(width,
-		ui.Column{Width: widest(1, 10, count), Right: true},
-		ui.Column{Width: widest(4, 10, func(c *watch.Cause) string { return string(c.State) })},
+		ui.Column{Width: widest(6, 20, func(c *watch.Cause) string { return count(c) + " " + string(c.State) }), Right: true},
 		ui.Column{Width: widest(4, 16, func(c *watch.Cause) string { return c.Queue })},
 		ui.Column{Width: widest(0, 16, func(c *watch.Cause) string { return c.Target }), From: 110},
 		ui.Column{Grow: true},
-		ui.Column{Width: widest(0, 8, trend), Right: true, From: 70},
-		ui.Column{Width: 10},
+		ui.Column{Width: 22, From: 140},
+		ui.Column{Width: 11, From: 140},
+		ui.Column{Width: widest(0, 8, trend), Right: true},
+		ui.Column{Width: 7, Right: true},
 	)
 }
 
@@ -82,6 +84,27 @@ func trend(c *watch.Cause) string {
 	return ""
 }
 
+func category(c *watch.Cause) string {
+	if c.Blocker == nil {
+		return ""
+	}
+	return ui.Category(c.Blocker.Category)
+}
+
+func advice(c *watch.Cause) ui.Line {
+	if a := recommended(c); act.Key(a) != "" {
+		return ui.Hint(act.Key(a), string(a))
+	}
+	return nil
+}
+
+func oldest(c *watch.Cause, now time.Time) ui.Line {
+	if c.Oldest.IsZero() {
+		return ui.Muted("age ?")
+	}
+	return ui.Join(ui.Text(ui.Age(now, c.Oldest)), ui.Muted(" old"))
+}
+
 // block is a cause's row, then its explanation, its next step and the action to take.
 func (o *Screen) block(table ui.Table, index int, c *watch.Cause, width int) []ui.Line {
 	state, trendRole, stale := o.rows.State(index), themes.Good, ui.Line(nil)
@@ -92,8 +115,8 @@ func (o *Screen) block(table ui.Table, index int, c *watch.Cause, width int) []u
 		stale = ui.In(themes.Stale, "(stale) ")
 	}
 	d := ui.Doc{Width: width, Lines: []ui.Line{table.Row(state,
-		ui.Strong(count(c)), ui.State(c.State), ui.Text(c.Queue), ui.Muted(c.Target), ui.Join(stale, ui.Text(name(c))),
-		ui.In(trendRole, trend(c)), ui.Join(ui.Muted("oldest "), ui.Text(ui.Age(o.s.Now(), c.Oldest)).Right(3)))}}
+		ui.Join(ui.Strong(count(c)+" "), ui.State(c.State)), ui.Text(c.Queue), ui.Muted(c.Target), ui.Join(stale, ui.Text(name(c))),
+		ui.Muted(category(c)), advice(c), ui.In(trendRole, trend(c)), oldest(c, o.s.Now()))}}
 	margin, role := ui.In(themes.Rule, ui.Vertical+" "), themes.Muted
 	if state.Cursor {
 		margin, role = ui.In(themes.Accent, ui.Vertical+" "), themes.Text
@@ -110,12 +133,15 @@ func (o *Screen) block(table ui.Table, index int, c *watch.Cause, width int) []u
 		say(c.Example)
 	default:
 		say(c.Blocker.Summary)
-		say(c.Blocker.Next)
-		advice := ui.Muted("no action here helps")
-		if a := recommended(c); act.Key(a) != "" {
-			advice = ui.Join(ui.Muted("recommended: "), ui.Hint(act.Key(a), string(a)))
+		if c.Example != "" && c.Blocker.Cause == "" { // the cause is an error, folded and perhaps cut
+			d.Add(margin, ui.Muted("e.g. "+c.Example).Cut(width-4))
 		}
-		d.Add(margin, ui.Spaced(3, ui.In(themes.Held, ui.Category(c.Blocker.Category)), advice))
+		say(c.Blocker.Next)
+		action := ui.Muted("no action is recommended")
+		if len(advice(c)) > 0 {
+			action = ui.Join(ui.Muted("recommended: "), advice(c))
+		}
+		d.Add(margin, ui.Spaced(3, ui.In(themes.Held, category(c)), action))
 	}
 	return d.Lines
 }

@@ -42,6 +42,13 @@ func (r *row) filter() query.Filter {
 	return query.ForGroup(r.queue, r.cause.GroupKey)
 }
 
+func (r *row) title() string {
+	if r.cause == nil {
+		return "All of " + r.queue
+	}
+	return string(r.cause.State) + " in " + r.queue + ", " + name(r.cause)
+}
+
 // New returns the first screen.
 func New(s *ui.Session) *Screen { return &Screen{s: s, rows: ui.List[row]{Same: (*row).same}} }
 
@@ -86,8 +93,7 @@ func (o *Screen) Bindings() []ui.Binding {
 	chosen, whyNone := o.rows.Selected(), "Those jobs have moved on. Move the cursor to choose others."
 	switch {
 	case chosen != nil && chosen.cause != nil:
-		c := chosen.cause
-		on = &act.Selection{Label: string(c.State) + " in " + c.Queue + ", " + name(c), Filter: chosen.filter()}
+		on = &act.Selection{Label: chosen.title(), Filter: chosen.filter()}
 	case chosen != nil:
 		on = &act.Selection{Label: "the held and dead jobs in " + chosen.queue, Filter: chosen.filter().WithStates(job.Held, job.Dead)}
 	}
@@ -96,7 +102,7 @@ func (o *Screen) Bindings() []ui.Binding {
 		actions[i].Hint = actions[i].Hint || chosen != nil && chosen.cause != nil && actions[i].Name == string(recommended(chosen.cause))
 	}
 	return slices.Concat(ui.Movement(10, o.move), []ui.Binding{
-		ui.Open("jobs", "list the jobs of the cause or queue", func() { o.s.Push(jobs.NewList(o.s, chosen.filter())) }).Unless(chosen == nil, whyNone),
+		ui.Open("jobs", "list the jobs of the cause or queue", func() { o.s.Push(jobs.NewList(o.s, chosen.filter()).Titled(chosen.title())) }).Unless(chosen == nil, whyNone),
 		jobs.FilterBinding(o.s),
 	}, actions)
 }
@@ -134,7 +140,7 @@ func (o *Screen) firstRun(width, height int) []ui.Line {
 }
 
 func name(c *watch.Cause) string {
-	return cmp.Or(ui.Phrases(": ", string(c.Code), c.Cause), "no blocker recorded")
+	return cmp.Or(ui.Phrases(": ", slices.Compact([]string{string(c.Code), c.Cause})...), "no blocker recorded")
 }
 
 func recommended(c *watch.Cause) job.Action {

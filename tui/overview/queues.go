@@ -12,13 +12,14 @@ import (
 	"github.com/indoubt/indoubt/tui/ui"
 )
 
-const sparkSpan = 15 * time.Minute
+// roomyFrom is the narrowest screen that has every column.
+const roomyFrom = 110
 
 // queues draws the table of queues, scrolled to the cursor if there are more than fit.
 func (o *Screen) queues(width, most int) []ui.Line {
-	all, spark := o.s.Snapshot.Queues, 10
-	if width >= 120 {
-		spark = 30
+	all, spark, sparkSpan := o.s.Snapshot.Queues, 10, ui.Spans[ui.SpanOf(o.s.Snapshot)]
+	if width >= roomyFrom {
+		spark = 24
 	}
 	count := func(title string, least, from int, states ...job.State) ui.Column {
 		widest := ui.Widest(all, least, 12, func(q *watch.Queue) string { return "~" + ui.Number(q.Count(states...)) })
@@ -28,8 +29,8 @@ func (o *Screen) queues(width, most int) []ui.Line {
 		ui.Column{Title: "QUEUE", Width: ui.Widest(all, 5, 16, func(q *watch.Queue) string { return q.Name })},
 		ui.Column{Title: "KIND", Width: 6, From: 80},
 		count("WAITING", 7, 0, job.Queued, job.Retrying), count("SENDING", 7, 0, job.Sending, job.Confirming),
-		count("HELD", 4, 0, job.Held), count("DEAD", 4, 0, job.Dead), count("DONE", 4, 100, job.Done),
-		ui.Column{Title: "DEPTH 15m", Width: spark, From: 76},
+		count("HELD", 4, 0, job.Held), count("DEAD", 4, 0, job.Dead), count("DONE", 4, roomyFrom, job.Done),
+		ui.Column{Title: "DEPTH " + watch.Span(sparkSpan), Width: spark, From: 76},
 		ui.Column{Grow: true})
 	from := 0
 	if o.rows.Index() < len(all) {
@@ -42,7 +43,7 @@ func (o *Screen) queues(width, most int) []ui.Line {
 		lines = append(lines, table.Row(o.rows.State(i), ui.Strong(q.Name), ui.Muted(q.Kind),
 			tally(q, themes.Text, job.Queued, job.Retrying), tally(q, themes.Text, job.Sending, job.Confirming),
 			tally(q, themes.Held, job.Held), tally(q, themes.Danger, job.Dead), tally(q, themes.Muted, job.Done),
-			ui.Bars(depth, 1, themes.Accent)[0], standing(q, o.s.Now(), width >= 120)))
+			ui.Bars(depth, 1, themes.Accent)[0], standing(q, o.s.Now(), width >= roomyFrom)))
 	}
 	if hidden := len(all) - len(lines) + 1; hidden > 0 {
 		lines = append(lines, ui.Muted("   and "+ui.Count(hidden, "more queue")))
@@ -88,7 +89,7 @@ func standing(q *watch.Queue, now time.Time, roomy bool) ui.Line {
 	if q.Flow.Drain > 0 && roomy {
 		drain = "drains in ~" + watch.Span(q.Flow.Drain)
 	}
-	if i := slices.IndexFunc(q.Groups, func(g job.Group) bool { return lagging(&g, q) }); i >= 0 && (roomy || rate == "") {
+	if i := slices.IndexFunc(q.Groups, func(g job.Group) bool { return lagging(&g, q) && (roomy || !g.State.Finished()) }); i >= 0 && (roomy || rate == "") {
 		if counted = "~ " + ui.Age(now, q.Groups[i].CountedAt) + " old"; roomy {
 			counted = "~ counted " + ui.Age(now, q.Groups[i].CountedAt) + " ago"
 		}

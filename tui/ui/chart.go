@@ -13,6 +13,19 @@ import (
 // Unwatched stands in a series for a stretch in which nothing was sampled.
 const Unwatched = -1
 
+// Spans are the stretches of time that a chart can cover.
+var Spans = []time.Duration{2 * time.Minute, 5 * time.Minute, 15 * time.Minute, watch.HistorySpan}
+
+// SpanOf returns the shortest of Spans that holds all that is remembered of the queues, up to 15 minutes.
+func SpanOf(snapshot *watch.Snapshot) (index int) {
+	for _, q := range snapshot.Queues {
+		for index < len(Spans)-2 && len(q.History) > 0 && snapshot.At.Sub(q.History[0].At) > Spans[index] {
+			index++
+		}
+	}
+	return index
+}
+
 // Series spreads the samples of the last span over n columns, each taking its highest value.
 // A value covers the time since the sample before, unless nobody was watching in between.
 func Series(samples []watch.Sample, now time.Time, span time.Duration, n int, value func(before, at *watch.Sample) float64) []float64 {
@@ -45,8 +58,8 @@ func Bars(series []float64, height int, role themes.Role) []Line {
 	for y := range rows {
 		floor := (height - 1 - y) * len(levels)
 		for _, value := range series {
-			// The lowest level is kept for zero, so that a small value is still seen.
-			eighths := 1 + int(math.Ceil(value/peak*float64(height*len(levels)-1)))
+			// The lowest level is kept for zero, so that a small value is still seen, and the highest is left clear of the row above.
+			eighths := 1 + int(math.Ceil(value/peak*float64(height*len(levels)-2)))
 			cell := span{text: " ", role: role}
 			switch {
 			case value == Unwatched && floor == 0:

@@ -76,16 +76,19 @@ func (d *Doc) Fields(fields job.Fields) {
 func (d *Doc) Checks(checks []job.Check) {
 	width := 0
 	for _, check := range checks {
-		width = max(width, min(Text(check.Name).Width(), d.Width/3)+2)
+		if size := Text(check.Name).Width(); size <= d.Width/3 {
+			width = max(width, size+2)
+		}
 	}
 	for _, check := range checks {
 		mark, role := checkMark(check.Status), themes.Muted
-		prefix := Join(mark.Fit(10), Text(check.Name).Cut(width-2).Fit(width))
+		prefix := Join(mark.Fit(10), Text(check.Name).Fit(width))
 		if check.Status == job.Failed || check.Status == job.Warning {
 			role = themes.Text
 		}
-		if check.Detail == "" {
-			d.Add(prefix)
+		if check.Detail == "" || Text(check.Name).Width()+2 > width {
+			d.Add(mark.Fit(10), Text(check.Name))
+			prefix = Gap(prefix.Width())
 		}
 		d.Hang(prefix, role, check.Detail)
 		d.Hang(Join(Gap(10), In(themes.Accent, "Fix: ")), themes.Text, check.Fix)

@@ -39,7 +39,7 @@ func (f *Form) Take(input tea.Msg) (submitted bool) {
 func (f *Form) Write(d *Doc) {
 	width := Widest(f.Fields, 0, d.Width/2, func(field *Field) string { return field.Label }) + 1
 	for i, field := range f.Fields {
-		label, pointer := Muted(field.Label), Gap(2)
+		label, pointer := Text(field.Label), Gap(2)
 		if i == f.Focus {
 			label, pointer = Strong(field.Label), In(themes.Accent, "> ")
 		}

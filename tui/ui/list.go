@@ -121,7 +121,7 @@ func (p *Pager) Bindings() []Binding {
 func (p *Pager) View(lines []Line, width, height int) []Line {
 	if len(lines) <= height || height < 2 {
 		p.top, p.height = 0, height
-		return Fill(lines, height)
+		return slices.Clip(lines[:max(min(len(lines), height), 0)])
 	}
 	p.height = height - 1
 	p.top = min(p.top, len(lines)-p.height)

@@ -17,6 +17,8 @@ type Column struct {
 	From  int // the narrowest table that shows it
 }
 
+func (c Column) shown(width int) bool { return width >= c.From && (c.Width > 0 || c.Grow) }
+
 // Table lays rows out in columns, after a gutter for the cursor and a mark.
 type Table struct {
 	columns []Column
@@ -28,7 +30,7 @@ func NewTable(width int, columns ...Column) Table {
 	columns = slices.Clone(columns)
 	spare, growing := width-4+columnGap, 0
 	for _, c := range columns {
-		if width >= c.From {
+		if c.shown(width) {
 			spare -= c.Width + columnGap
 			if c.Grow {
 				growing++
@@ -36,7 +38,7 @@ func NewTable(width int, columns ...Column) Table {
 		}
 	}
 	for i, c := range columns {
-		if c.Grow && width >= c.From {
+		if c.Grow && c.shown(width) {
 			columns[i].Width = max(c.Width+spare/growing, 4)
 		}
 	}
@@ -62,7 +64,7 @@ type RowState struct {
 func (t Table) Row(state RowState, cells ...Line) Line {
 	row := make(Line, 0, 4*len(cells))
 	for i, c := range t.columns {
-		if t.width < c.From {
+		if !c.shown(t.width) {
 			continue
 		}
 		if len(row) > 0 {
