@@ -1,7 +1,9 @@
 package dkg_test
 
 import (
+	"context"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -59,6 +61,28 @@ func TestHistoryIsReadOnceOnDemand(t *testing.T) {
 		wantEqual(t, "found by nonce", len(r.list("nonce:2099")), 1)
 		wantEqual(t, "requests", r.daemon.Requests(history), requests)
 	}
+}
+
+func TestASlowOrFailingHistoryIsNotAskedForAgainAndAgain(t *testing.T) {
+	isHistory := func(r fault.Request) bool { return strings.Contains(r.Query, history) }
+	r, release := withJobs(t, standin.Settings{History: 5}), make(chan struct{})
+	slow := r.proxy.Always(isHistory, fault.Hold(release))
+	impatient, giveUp := context.WithCancel(t.Context())
+	go func() { <-slow.Hit(); giveUp() }()
+	_, err := r.List(impatient, query.Listing{Limit: 10})
+	wantText(t, err, "still being read")
+	close(release)
+	wantEqual(t, "jobs", len(r.list("")), 5)
+	wantEqual(t, "requests", slow.Hits(), 1)
+
+	r = withJobs(t, standin.Settings{History: 5}, held(1))
+	failing := r.proxy.Always(isHistory, fault.Truncate())
+	for range 3 {
+		_, err = r.List(t.Context(), query.Listing{Limit: 10})
+		wantText(t, err, "cannot be read")
+	}
+	wantEqual(t, "requests", failing.Hits(), 1)
+	wantEqual(t, "held", len(r.list("state:held")), 1)
 }
 
 func TestAJobThatFinishesMovesToTheHistory(t *testing.T) {

@@ -27,13 +27,14 @@ const (
 )
 
 // history holds the finalized jobs. It is read only when a listing asks for them, and most
-// daemons can only send it whole, so each job is packed into a fifteenth of its record's size.
+// daemons can only send it whole, so each job is packed into a tenth of its record's size.
 type history struct {
 	turn *semaphore.Weighted // guards the rest, for as long as a reading takes
 
 	jobs   []*finalized
 	sorted query.SortKey
 	mark   historyMark
+	err    error     // of the last reading
 	keep   time.Time // until when it serves even if the daemon has moved on; zero if it is not read
 }
 
@@ -134,29 +135,46 @@ func (s *survey) names(prefix string) bool {
 // withHistory calls use with the history, read again first if that is worth it.
 // A listing that has begun keeps the history that it began with.
 func (q *Queue) withHistory(ctx context.Context, s *survey, begun bool, use func(*history)) error {
-	h := &q.history
-	if err := h.turn.Acquire(ctx, 1); err != nil {
-		return problem.Unreachable("the daemon's history is still being read: %w", err)
+	h, mark := &q.history, s.historyMark()
+	err := h.turn.Acquire(ctx, 1)
+	if err == nil && h.outdated(mark, begun) {
+		// The reading takes over the turn and outlives an impatient caller, or the daemon would start again for each.
+		q.rounds.Go(func() {
+			defer h.turn.Release(1)
+			q.readHistory(mark)
+		})
+		err = h.turn.Acquire(ctx, 1)
+	}
+	if err != nil {
+		return problem.Unreachable("the daemon's history is still being read").Then("wait, or filter by state")
 	}
 	defer h.turn.Release(1)
-	mark := s.historyMark()
-	if h.keep.IsZero() || !begun && (mark.writes > h.mark.writes || mark != h.mark && time.Now().After(h.keep)) {
-		h.jobs, h.keep = nil, time.Time{}
-		start := time.Now()
-		var jobs []*finalized
-		err := q.client.list(ctx, statusFinalized, func(r *record, _ json.RawMessage) {
-			jobs = append(jobs, pack(r))
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.noteSigner(r)
-		})
-		if err != nil {
-			return err
-		}
-		h.jobs, h.sorted, h.mark, h.keep = jobs, "unsorted", mark, time.Now().Add(historyRest*time.Since(start))
+	if h.err == nil {
+		use(h)
 	}
-	use(h)
-	return nil
+	return h.err
+}
+
+func (h *history) outdated(mark historyMark, begun bool) bool {
+	expired := time.Now().After(h.keep)
+	if h.keep.IsZero() || h.err != nil {
+		return expired
+	}
+	return !begun && (mark.writes > h.mark.writes || mark != h.mark && expired)
+}
+
+func (q *Queue) readHistory(mark historyMark) {
+	h, start := &q.history, time.Now()
+	h.jobs, h.sorted, h.mark = nil, "unsorted", mark
+	h.err = q.client.list(q.life, statusFinalized, func(r *record, _ json.RawMessage) {
+		h.jobs = append(h.jobs, pack(r))
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.noteSigner(r)
+	})
+	if h.keep = time.Now().Add(historyRest * time.Since(start)); h.err != nil {
+		h.jobs, h.keep = nil, time.Now().Add(max(q.pace.lists, time.Since(start)))
+	}
 }
 
 // from returns the jobs past the listing's cursor, in its order.
