@@ -114,22 +114,20 @@ func offerPurge(j *job.Job) job.Offer {
 	return job.Offer{Refusal: "It has not finished."}
 }
 
-const noPrecondition = "The daemon takes no precondition: a job can still move between our last read and the request."
-
 var terms = map[job.Action]job.Terms{
 	job.Readback: {
 		Does:    []string{"Asks the chain what became of each job's transaction, and keeps the evidence here."},
-		DoesNot: []string{"Sends nothing, and tells the daemon nothing: it holds a job until its own check succeeds."},
+		DoesNot: []string{"Send anything, or tell the daemon: it holds a job until its own check succeeds."},
 		Batch:   5000,
 	},
 	job.Requeue: {
 		Does:    []string{"Asks the daemon to run each job again, by id. That uses one of the job's retries."},
-		DoesNot: []string{"Does not fix the cause, renew a retry budget or touch a held job.", noPrecondition},
+		DoesNot: []string{"Fix the cause, renew a retry budget or touch a held job.", "Rule out a race: the job can move between our last read and the request."},
 		Batch:   10,
 	},
 	job.Cancel: {
 		Does:    []string{"Archives each record here, then has the daemon delete it."},
-		DoesNot: []string{"Does not stop a job that a wallet has claimed meanwhile; the daemon refuses that."},
+		DoesNot: []string{"Stop a job that a wallet has claimed meanwhile; the daemon refuses that."},
 		Batch:   10,
 	},
 	job.ClearJob: {
@@ -138,17 +136,17 @@ var terms = map[job.Action]job.Terms{
 			"Keeps watching its transaction, and raises a finding if it lands. The daemon's journal stays.",
 		},
 		DoesNot: []string{
-			"Does not cancel a transaction that was sent, and does not prove that none was.",
-			"Does not make a re-submit safe: that is a new job, which may publish the asset twice.",
-			"Cannot rule out a race: if recovery restarts a held job just after our last read, it is cleared while running.",
+			"Cancel a transaction that was sent, or prove that none was.",
+			"Make a re-submit safe: that is a new job, which may publish the asset twice.",
+			"Rule out a race: if recovery restarts a held job just after our last read, it is cleared while running.",
 		},
 		Batch: 10,
 	},
 	job.Purge: {
 		Does: []string{"Has the daemon delete these records: in bulk if that would take exactly these, else one by one."},
 		DoesNot: []string{
-			"Does not archive them, touch a held job, or change the chain or the journal.",
-			"Cannot rule out a race: a job that ends just before a bulk clear goes with it, and is reported.",
+			"Archive them, touch a held job, or change the chain or the journal.",
+			"Rule out a race: a job that ends just before a bulk clear goes with it, and is reported.",
 		},
 	},
 }
