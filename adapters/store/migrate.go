@@ -83,3 +83,20 @@ func tooNew(db database, format int64) error {
 	return problem.BadInput("the store %s has format %d, and this version of indoubt knows only up to %d", db, format, Format).
 		Then("upgrade indoubt")
 }
+
+// checkWritable refuses a store that has been moved or upgraded since it was opened.
+func checkWritable(tx session, db database) (refusal error) {
+	err := tx.query("SELECT format, moved_to FROM store", nil, func(r row) {
+		switch {
+		case r.int(0) > Format:
+			refusal = tooNew(db, r.int(0))
+		case r.text(1) != "":
+			refusal = problem.Refused("the store %s has been moved to PostgreSQL, and takes no more writes", db).
+				Then("set store in the configuration to the new address; if the move did not finish, run it again")
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return refusal
+}

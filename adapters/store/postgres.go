@@ -210,13 +210,17 @@ func (db *postgres) explain(err error) error {
 	if said, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return db.explainCode(said.Code, text.Safe(said.Message))
 	}
-	_, refused := errors.AsType[*pgconn.ConnectError](err)
-	_, lost := errors.AsType[net.Error](err)
-	if refused || lost || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed) {
-		for cause := err; cause != nil; cause = errors.Unwrap(cause) {
-			err = cause
-		}
-		return db.down(text.Error(err))
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return db.down(text.Error(failure.Err)) // around it, the driver repeats the address for each try
+	}
+	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
+	switch {
+	case unconnected && errors.Is(err, context.DeadlineExceeded):
+		return db.down("it did not answer in time")
+	case unconnected:
+		return db.down(text.Error(errors.Unwrap(err)))
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF), errors.Is(err, pgconn.ErrConnClosed):
+		return db.down("the connection was lost")
 	}
 	return err
 }

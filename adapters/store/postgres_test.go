@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"net"
 	"net/url"
 	"strings"
 	"testing"
@@ -59,6 +60,14 @@ func TestWorkResumesAfterARestart(t *testing.T) {
 	same(t, "claimed afterwards", len(must(s.Claim(t.Context(), waiting, writeAhead))(t)), 3)
 	enqueue(t, adaptertest.OpenStore(t, o), record(3))
 	await(t, wakeups)
+}
+
+func TestSilentServerIsUnreachable(t *testing.T) {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	dsn := "postgres://ops@" + listener.Addr().String() + "/db?connect_timeout=1"
+	refused(t, openError(t, store.Options{DSN: dsn}), problem.KindUnreachable, "reached: it did not answer in time;")
+	ok(t, listener.Close())
+	refused(t, openError(t, store.Options{DSN: dsn}), problem.KindUnreachable, "reached: connect: connection refused;")
 }
 
 func TestClaimAndCountsDoNotWaitForAnotherWorker(t *testing.T) {

@@ -117,12 +117,14 @@ func TestMoveCopiesAllAndSealsTheSource(t *testing.T) {
 	writeSample(t, running)
 	to := adaptertest.OpenStore(t, store.Options{DSN: adaptertest.Postgres(t)})
 	refused(t, store.Move(t.Context(), to, from), problem.KindBadInput, "only from SQLite")
+	ok(t, running.Writable(t.Context()))
 	ok(t, store.Move(t.Context(), from, to))
 	checkSample(t, to)
 
 	for _, s := range []*store.Store{running, adaptertest.OpenStore(t, source)} {
 		_, err := s.Claim(t.Context(), waiting, func(*job.Record, time.Time) { t.Error("a moved job was handed out") })
 		refused(t, err, problem.KindRefused, "has been moved")
+		refused(t, s.Writable(t.Context()), problem.KindRefused, "has been moved")
 		same(t, "notices", len(must(s.Jobs(job.NativeQueue).Summary(t.Context()))(t).Notices), 1)
 	}
 	refused(t, store.Move(t.Context(), from, to), problem.KindRefused, "not empty")

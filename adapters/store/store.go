@@ -120,6 +120,11 @@ func (s *Store) read(ctx context.Context, m mode, work func(session) error) erro
 	return s.db.run(ctx, m, work)
 }
 
+// Writable returns why every write would be refused, or nil: the store is read-only, moved, or of a newer format.
+func (s *Store) Writable(ctx context.Context) error {
+	return s.write(ctx, func(*writer) error { return nil })
+}
+
 var errReadOnly = problem.Refused("the store is open read-only").Then("run again without --read-only")
 
 // maxRaces bounds the retries of a write. Each lost race is another writer's progress.
