@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// smallPart is the most rows whose count a refresh waits for.
-	smallPart = 5000
+	// A refresh waits for the count of a small table, and for that of a small part which has changed.
+	smallTable, smallPart = 5000, 300
 	// Between the counts of a larger part the database rests for a multiple of what
 	// one costs: briefly if the part is known to have changed, and else for long.
 	shortRest, longRest = 10, 100
@@ -32,18 +32,15 @@ type survey struct {
 	where   string
 	indexed bool // if not, a census scans the whole table, and nothing shows whether it is out of date
 	basis   basis
-	reads   int // the rows that the indexes show a census to read
+	small   bool // the whole table is
 }
 
 // awaited reports whether the refresh needs a new census, or can have one cheaply.
 func (s survey) awaited() bool {
-	switch {
-	case s.latest == nil:
+	if s.latest == nil || s.small {
 		return true
-	case s.indexed:
-		return s.reads <= smallPart || s.latest.rows == 0
 	}
-	return s.reads+s.latest.rows <= smallPart
+	return s.indexed && s.latest.basis != s.basis && (s.basis.stamp.rows <= smallPart || s.latest.rows == 0)
 }
 
 // due reports whether the database has rested long enough for another count.

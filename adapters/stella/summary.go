@@ -79,10 +79,11 @@ func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
 	if err != nil {
 		return job.Summary{}, err
 	}
+	small := o.rest.latest != nil && g.waiting.rows+g.dead.rows+o.rest.latest.rows <= smallTable
 	surveys := []survey{
-		{&o.waiting, "status IN ('pending', 'retrying')", true, basis{g.waiting, marks, writes}, g.waiting.rows},
-		{&o.dead, "status = 'dead_letter'", true, basis{g.dead, marks, writes}, g.dead.rows},
-		{&o.rest, "status NOT IN ('pending', 'retrying', 'dead_letter')", false, basis{stamp{}, marks, writes}, g.waiting.rows + g.dead.rows},
+		{&o.waiting, "status IN ('pending', 'retrying')", true, basis{g.waiting, marks, writes}, small},
+		{&o.dead, "status = 'dead_letter'", true, basis{g.dead, marks, writes}, small},
+		{&o.rest, "status NOT IN ('pending', 'retrying', 'dead_letter')", false, basis{stamp{}, marks, writes}, small},
 	}
 	for _, s := range surveys {
 		if s.awaited() || s.due() {

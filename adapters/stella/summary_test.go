@@ -37,6 +37,10 @@ func TestLargePartsAreCountedOffTheRefreshPath(t *testing.T) {
 	if next.Count(job.Held) != 6001 || !next.Groups[0].Estimate {
 		t.Errorf("the total should be exact at once, and its split an estimate: %+v", next.Groups)
 	}
+	f.insert(sandbox.Row{Status: "retrying"})
+	if retrying := f.summary().Count(job.Retrying); retrying != 1 {
+		t.Errorf("a small part of a large table should be exact at once, and counts %d", retrying)
+	}
 	eventually(t, func() bool {
 		s := f.summary()
 		return s.Count(job.Sending) == 1 && slices.ContainsFunc(s.Groups, func(g job.Group) bool { return g.Cause == "a new cause" && !g.Estimate })
