@@ -122,7 +122,7 @@ func TestRemoteAdminReachesNoFileOrEndpoint(t *testing.T) {
 	private := filepath.Join(s.home, "config.toml")
 	for _, line := range []string{
 		"status --config " + private, "jobs --attach trace=" + private, "--theme " + private, "enqueue --target local " + private,
-		"verify " + private + " --trusted-root " + private, "repin " + s.ids[0] + " --dry-run --pin trusted_root=" + private,
+		"verify " + private + " --trusted-root " + private, "export --out " + filepath.Join(s.home, "out"), "init",
 		"readback --where state:held --yes --allow-endpoint http://" + s.http, "serve", "doctor", "wallet list",
 	} {
 		s.run("ann", line, 1, "not allowed over SSH")
