@@ -10,7 +10,7 @@ import (
 	"github.com/indoubt/indoubt/core/port"
 )
 
-var worlds = []func(*schedule) world{logWorld(model.Witness), logWorld(model.Sharded), logWorld(model.Tiled)}
+var worlds = []func(*schedule) world{logWorld(model.Witness), logWorld(model.Sharded), logWorld(model.Tiled), chainWorld}
 
 // logs is a primary log and its mirror.
 type logs struct {
@@ -121,6 +121,7 @@ func (w *logs) readFault() model.Fault {
 // says yes. It returns its jobs, and how many effects it doubled or wrongly believed in.
 func PlainRetry(seed uint64) (jobs, duplicates, lost int) {
 	s := newSchedule(seed, Intact)
+	defer s.close()
 	w, ok := s.world.(*logs)
 	if !ok {
 		return 0, 0, 0

@@ -148,7 +148,7 @@ func (s *schedule) checkAtRest() {
 
 func (s *schedule) checkSettled(t *tracked, r *job.Record, effects int) {
 	switch {
-	case r.State.Waiting() || r.State.InFlight():
+	case r.State.Waiting() || r.State.InFlight() || s.needlessDoubt(r):
 		s.violate(neverLost, "%s is stuck as %s", t.key, r.State)
 	case effects > 0 && !r.Verdict.Is(job.Landed):
 		s.violate(leavesHeld, "%s landed, and is %s", t.key, r.State)

@@ -8,6 +8,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"time"
@@ -55,6 +56,12 @@ type world interface {
 	settle()
 }
 
+// An attended world has a way out of every hold, so nothing in it may stay in doubt.
+type attended interface {
+	// attend does what the blockers ask of an operator.
+	attend()
+}
+
 const (
 	steps    = 16
 	maxDepth = 2 // processes standing still at once
@@ -77,6 +84,7 @@ type schedule struct {
 // Run plays one schedule.
 func Run(seed uint64, sabotage Sabotage) (Result, error) {
 	s := newSchedule(seed, sabotage)
+	defer s.close()
 	db, err := store.Open(s.ctx, store.Options{Memory: true, Clock: func() time.Time { return s.now }})
 	if err != nil {
 		return s.Result, err
@@ -97,6 +105,12 @@ func newSchedule(seed uint64, sabotage Sabotage) *schedule {
 	s.world = worlds[seed%uint64(len(worlds))](s)
 	s.World, s.Faults = s.world.name(), map[string]int{}
 	return s
+}
+
+func (s *schedule) close() {
+	if w, ok := s.world.(io.Closer); ok {
+		_ = w.Close() // it holds nothing but temporary files
+	}
 }
 
 func (s *schedule) step() {
@@ -151,16 +165,24 @@ func (s *schedule) recover() {
 		s.wait(6 * time.Minute)
 		s.work(0)
 		s.readBackAll()
+		if w, ok := s.world.(attended); ok {
+			w.attend()
+		}
 	}
 }
 
 func (s *schedule) unfinished() bool {
 	for _, t := range s.jobs {
-		if r := s.record(t); r != nil && (r.State.Waiting() || r.State.InFlight() || r.State == job.Held && s.world.effects(t.key) > 0) {
+		if r := s.record(t); r != nil && (r.State.Waiting() || r.State.InFlight() || s.needlessDoubt(r) || r.State == job.Held && s.world.effects(t.key) > 0) {
 			return true
 		}
 	}
 	return false
+}
+
+func (s *schedule) needlessDoubt(r *job.Record) bool {
+	_, hasWayOut := s.world.(attended)
+	return hasWayOut && r.InDoubt()
 }
 
 // happens rolls for a fault, and counts it.
