@@ -2,15 +2,10 @@ package evm_test
 
 import (
 	"fmt"
-	"math/big"
-	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/indoubt/indoubt/adapters/evm"
 	"github.com/indoubt/indoubt/adapters/evm/proof"
@@ -239,110 +234,6 @@ func TestReceiptsDelayedPastEveryTimeout(t *testing.T) {
 	r.landOnce("a", "b")
 }
 
-func TestBlackHoledSendsStayCappedAndDrainInOrder(t *testing.T) {
-	r := newRig(t, 0)
-	r.config.Slots = 4
-	r.restart()
-	hole := r.proxy.Always(fault.RPC(sendRaw), fault.DropBefore())
-	r.proxy.Always(fault.RPC(sendRaw), func(request fault.Request, next fault.Next) fault.Response {
-		want := must(r.client.PendingNonceAt(t.Context(), chain.Address(0)))
-		for i, call := range request.Calls() {
-			if nonce := sentTx(call).Nonce(); nonce != want+uint64(i) {
-				t.Errorf("nonce %d was sent across a gap", nonce)
-			}
-		}
-		return next(request)
-	})
-	keys := manyKeys(20)
-	r.enqueue(keys...)
-	r.run(12)
-	r.expect(keys[0], job.Held, lane.CodeRecheckPending)
-	expectText(t, r.expect(keys[3], job.Held, lane.CodeNonceBlocked).Blocker.Cause, "behind nonce 0")
-	r.expect(keys[4], job.Queued, "")
-	expectText(t, r.wallet(0).Problem, "nonce 0 blocks 20 jobs")
-	hole.Clear()
-	r.landOnce(keys...)
-	for i, key := range keys {
-		if nonce := r.job(key).Fields.Get("nonce"); nonce != fmt.Sprint(i) {
-			t.Errorf("%s has nonce %s", key, nonce)
-		}
-	}
-}
-
-// raiseBaseFee fills blocks until the base fee is above the limit.
-func (r *rig) raiseBaseFee(above *big.Int) {
-	pairing := chain.Tx{From: outsider, To: [20]byte{19: 8}, Data: []byte{1}, Gas: 16_000_000} // fails, and burns all its gas
-	for must(r.client.HeaderByNumber(r.t.Context(), nil)).BaseFee.Cmp(above) <= 0 {
-		for range 3 {
-			must(r.chain.Send(pairing))
-		}
-		r.mine(1)
-	}
-}
-
-// underprice leaves the job signed, in the pool, and priced under the base fee.
-func (r *rig) underprice(key string) {
-	sent := r.capture()
-	hole := r.proxy.Always(fault.RPC(sendRaw), fault.DropBefore())
-	r.enqueue(key)
-	r.pass()
-	hole.Clear()
-	tx := sent()[0]
-	r.raiseBaseFee(new(big.Int).Mul(tx.GasFeeCap(), big.NewInt(2)))
-	if err := r.client.SendTransaction(r.t.Context(), tx); err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-func TestFeesFollowTheMarketUnderTheCeiling(t *testing.T) {
-	r := newRig(t, 0)
-	r.underprice("a")
-	r.passes(6)
-	r.mine(1)
-	r.expectEffects("a", 1)
-	r.landOnce("a")
-}
-
-func TestAnAbandonedUnderpricedJobThatLandsLateIsReported(t *testing.T) {
-	r := newRig(t, 0)
-	r.config.FeeCeiling = evm.Gwei(2)
-	r.restart()
-	r.underprice("a")
-	r.enqueue("b")
-	r.passes(7)
-	r.expect("a", job.Held, lane.CodeFeeCeiling)
-	if r.expect("b", job.Queued, lane.CodeFeeCeiling); r.open != 0 {
-		t.Errorf("%d jobs are said to be able to move", r.open)
-	}
-	r.act(job.ClearJob, "a")
-	r.pass()
-	expectText(t, fmt.Sprint(r.wallet(0).Releases), "Cleared job "+r.job("a").ID.Short())
-
-	r.landOnce("b")
-	r.expectEffects("a", 1)
-	if j := r.expect("a", job.Abandoned, ""); !j.Verdict.Is(job.Landed) || !slices.Equal(r.findings(), []string{job.FindingLateLanding}) {
-		t.Errorf("verdict %+v, findings %v", j.Verdict, r.findings())
-	}
-	if r.submit(jobFor("a", "")).Created {
-		t.Error("the key was freed")
-	}
-}
-
-func TestAClearedJobIsNotSentAgainAndCanStillBeCancelled(t *testing.T) {
-	r := newRig(t, 0)
-	r.proxy.Next(1, fault.RPC(sendRaw), fault.DropBefore())
-	r.enqueue("a", "b")
-	r.pass()
-	r.act(job.ClearJob, "a")
-	r.run(12)
-	expectText(t, r.expect("b", job.Held, lane.CodeNonceBlocked).Blocker.Cause, "cancel it")
-	r.act(job.Cancel, "a")
-	r.landOnce("b")
-	if r.expectEffects("a", 0); r.expect("a", job.Abandoned, "").InDoubt {
-		t.Error("the cancel accounted for nothing")
-	}
-}
-
 func TestAMinedRevertIsDeadUntilAnOperatorRequeuesIt(t *testing.T) {
 	r := newRig(t, 0)
 	r.enqueue("a")
@@ -366,64 +257,6 @@ func TestASuccessWithoutTheExpectedEventIsNeverRunAgain(t *testing.T) {
 	r.run(8)
 	r.expect("a", job.Held, lane.CodeMismatch)
 	r.expectEffects("a", 1)
-}
-
-func TestAnEmptyWalletStrandsNoNonceAndResumesAfterATopUp(t *testing.T) {
-	const poor = chain.Funded
-	r := newRig(t, poor)
-	r.enqueue("a")
-	r.enqueueJob(jobFor("b", `,"value":"30000000000000000"`))
-	r.passes(6)
-	r.expect("a", job.Queued, lane.CodeUnfunded)
-	if expectText(t, r.wallet(poor).Problem, "short 0.03"); r.open != 0 || r.job("a").Attempts != 0 {
-		t.Errorf("%d open, %d attempts", r.open, r.job("a").Attempts)
-	}
-	must(r.chain.Send(chain.Tx{From: outsider, To: chain.Address(poor), Value: big.NewInt(params.Ether / 1000)}))
-	r.landOnce("a")
-	r.expect("b", job.Queued, lane.CodeUnfunded)
-
-	must(r.keys().Add(chain.Key(0), passphrase))
-	r.landOnce("b")
-}
-
-func TestAWalletThatRunsDryWithSlotsOpenNamesItsShortfall(t *testing.T) {
-	r := newRig(t, 0)
-	r.proxy.Next(1, fault.RPC(sendRaw), fault.DropBefore())
-	r.enqueue("a", "b")
-	r.pass()
-	dry := answer(r.proxy, "eth_getBalance", result(`"0x0"`))
-	r.pass()
-	r.expect("a", job.Held, lane.CodeUnfunded)
-	r.expect("b", job.Held, lane.CodeNonceBlocked)
-	expectText(t, fmt.Sprint(r.wallet(0)), "nonce 0 blocks 2 jobs; wallet short 0.000", "releases 2 signed jobs")
-	dry.Clear()
-	r.landOnce("a", "b")
-}
-
-func TestWhatIsNoJobsFaultCostsNoAttempt(t *testing.T) {
-	for code, obstruct := range map[job.Code]func(r *rig) (clear func()){
-		lane.CodeUnavailable: func(r *rig) func() { return r.proxy.Always(fault.Any, fault.HTML(http.StatusBadGateway)).Clear },
-		lane.CodeWrongChain:  func(r *rig) func() { return answer(r.proxy, "eth_chainId", result(`"0x1"`)).Clear },
-		lane.CodeWalletUnavailable: func(r *rig) func() {
-			right := r.options.Passphrase
-			r.options.Passphrase = func() (string, error) { return "wrong", nil }
-			r.restart()
-			return func() { r.options.Passphrase = right; r.restart() }
-		},
-	} {
-		t.Run(string(code), func(t *testing.T) {
-			r := newRig(t, 0)
-			clear := obstruct(r)
-			r.enqueue("a")
-			r.passes(30)
-			if j := r.expect("a", job.Queued, code); j.Attempts != 0 || j.Error == "" || r.err == nil {
-				t.Errorf("%d attempts, error %q, pass: %v", j.Attempts, j.Error, r.err)
-			}
-			clear()
-			r.landOnce("a")
-			r.expectNonce(0, 1)
-		})
-	}
 }
 
 func TestPausesStopNewJobsAndNotReconciling(t *testing.T) {

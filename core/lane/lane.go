@@ -162,17 +162,15 @@ func (l *Lane) Close(slot *Slot) {
 }
 
 // Room returns how many more slots may be opened.
-func (l *Lane) Room(p Policy) int {
-	unmined, raw := 0, 0
+func (l *Lane) Room(p Policy, a Account) int {
+	raw := 0
 	for _, s := range l.Slots {
-		if raw += len(s.Raw); s.Mined == 0 {
-			unmined++
-		}
+		raw += len(s.Raw)
 	}
 	if raw >= maxRawBytes {
 		return 0
 	}
-	return max(min(p.Slots-unmined, MaxUnfinal-len(l.Slots)), 0)
+	return max(min(p.Slots-len(l.Waiting(a)), MaxUnfinal-len(l.Slots)), 0)
 }
 
 // Waiting returns the slots that the chain has yet to reach.

@@ -199,13 +199,17 @@ func Settle(r *job.Record, sight Sight, retry job.Retry, now time.Time) {
 	withdrawn := r.Request == job.Cancel || slices.ContainsFunc(claims, func(c Claim) bool { return c.Purpose == Cancel })
 	// Our own bytes are dead. Whether a stranger did the job instead stops mattering once it is withdrawn.
 	dead := sight.Closure != StillOpen && sight.Closure != ByCall && !unrecorded
-	if r.Request == job.Bump || sight.Closure != StillOpen {
+	accounted := sight.Verdict.Is(job.NoEffect) || dead && withdrawn
+	if r.Request == job.Bump || r.Request != "" && sight.Closure != StillOpen {
+		if !accounted {
+			r.Error = "cannot " + string(r.Request) + ": its nonce is spent"
+		}
 		r.Request = ""
 	}
 	switch {
 	case !r.InDoubt():
 		r.Due = time.Time{}
-	case !sight.Verdict.Is(job.NoEffect) && !(dead && withdrawn):
+	case !accounted:
 		if sight.Verdict.Is(job.Pending) {
 			r.Checks = min(r.Checks, 2) // finality is on its way
 		}

@@ -43,8 +43,8 @@ func (f *fields) bytes(field, spelled string) []byte {
 	return data
 }
 
-// ParseAddress reads an address. One in mixed case must have the checksum of EIP-55.
-func ParseAddress(spelled string) (common.Address, error) {
+// parseAddress reads an address. One in mixed case must have the checksum of EIP-55.
+func parseAddress(spelled string) (common.Address, error) {
 	digits := hexDigits(spelled)
 	address := common.HexToAddress(digits)
 	switch {
@@ -57,7 +57,7 @@ func ParseAddress(spelled string) (common.Address, error) {
 }
 
 func (f *fields) address(field, spelled string) common.Address {
-	address, err := ParseAddress(spelled)
+	address, err := parseAddress(spelled)
 	if spelled == "" {
 		err = errors.New("is missing")
 	}

@@ -79,7 +79,7 @@ var bad = map[string]string{
 	"[" + plain + ",\n7]":                             "line 2: a job is a JSON object",
 	"[" + plain:                                       "line 1",
 	plain + "]":                                       "something follows",
-	" \n":                                             "no job",
+	"\n":                                              "no job",
 }
 
 func TestBadInputNamesItsCause(t *testing.T) {

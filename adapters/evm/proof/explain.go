@@ -60,7 +60,7 @@ func (q *Query) checks(o *Observation, m *Mined) []job.Check {
 		role := q.RoleOf(m)
 		itsOwn := role == Own || role == Copy
 		linked := check("parent hashes lead to the block", m.Linked, false, "")
-		if !m.Linked && o.isDistant(m) && q.didItsWork(m) {
+		if !m.Linked && !q.needsLink(o, m) {
 			linked.Status, linked.Detail = job.Warning, fmt.Sprintf("not followed beyond %d blocks", TrustedDistance)
 		}
 		checks = append(checks,

@@ -37,6 +37,9 @@ func (q *Query) didItsWork(m *Mined) bool {
 	return (role == Own || role == Copy) && m.succeeded() && q.Unrecognizable == "" && (len(q.Events) == 0 || q.logged(m.Logs) != nil)
 }
 
+// needsLink is false only for a landing so old that tracing it would be slow, and a dead fork is no longer a danger.
+func (q *Query) needsLink(o *Observation, m *Mined) bool { return !o.isDistant(m) || !q.didItsWork(m) }
+
 // Concerns reports whether the observation is about this query's slot, and not one that the job has left.
 func (q *Query) Concerns(o *Observation) bool {
 	if o.Spender != nil && (slices.Contains(q.inSlot(), o.Spender.Hash) || slices.Contains(q.Earlier, o.Spender.Hash) && q.bound(o).didItsWork(o.Spender)) {
@@ -63,7 +66,7 @@ func (q *Query) judge(o *Observation) job.Verdict {
 	switch m := q.decisive(o); {
 	case m != nil && !o.IsFinal(m):
 		return q.judgeUnfinal(o, m)
-	case m != nil && !m.Linked && !(o.isDistant(m) && q.didItsWork(m)):
+	case m != nil && !m.Linked && q.needsLink(o, m):
 		return verdict(job.Unproven, OutcomeInconclusive, "Block %d holds %s, but is not yet traced back from the final block.", m.Block.Number, m.Hash)
 	case m != nil:
 		return q.judgeFinal(o, m)

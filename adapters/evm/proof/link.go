@@ -28,7 +28,7 @@ func (s *survey) link(ctx context.Context) {
 				continue
 			}
 			byHeight[mined.Block.Number] = append(byHeight[mined.Block.Number], mined)
-			if !c.Observation.isDistant(mined) || !c.didItsWork(mined) {
+			if c.needsLink(&c.Observation, mined) {
 				lowest = min(lowest, mined.Block.Number)
 			}
 		}

@@ -2,19 +2,14 @@ package proof
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"maps"
-	"math/big"
 	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/indoubt/indoubt/adapters/evm/rpc"
-	"github.com/indoubt/indoubt/core/problem"
 )
 
 const (
@@ -55,6 +50,25 @@ func (o *Observer) remember(at slot, l *lead) {
 	if delete(o.leads, at); l != nil {
 		o.leads[at] = *l
 	}
+	if l != nil && l.seen {
+		delete(o.misses, at)
+	}
+}
+
+// worthSearching spaces out searches that keep finding nothing, as for a nonce that moved with no transaction.
+func (o *Observer) worthSearching(at slot) bool {
+	const longestGap = 256
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if _, underWay := o.leads[at]; underWay {
+		return true
+	}
+	if len(o.misses) >= maxLeads {
+		clear(o.misses)
+	}
+	n := o.misses[at]
+	o.misses[at]++
+	return n&(n-1) == 0 || n%longestGap == 0
 }
 
 // locate finds the spender of each slot that seems spent though no receipt says by what.
@@ -73,7 +87,12 @@ func (s *survey) locate(ctx context.Context) {
 	}
 	s.followLeads(ctx, s.those(missing))
 
-	cases := s.those(missing)
+	worth := map[slot]bool{}
+	for at := range bySlot(s.those(missing)) {
+		worth[at] = s.worthSearching(at)
+	}
+	sought := func(c *inquiry) bool { return missing(c) && worth[c.slot()] }
+	cases := s.those(sought)
 	if len(cases) == 0 {
 		return
 	}
@@ -85,7 +104,7 @@ func (s *survey) locate(ctx context.Context) {
 	unsearched := slices.DeleteFunc(cases, func(c *inquiry) bool { _, walking := s.recall(c.slot()); return walking })
 	s.bisect(ctx, unsearched, head)
 	s.followLeads(ctx, unsearched)
-	s.walk(ctx, s.those(missing), head)
+	s.walk(ctx, s.those(sought), head)
 }
 
 // followLeads reads each case's lead, and uses it up.
@@ -242,75 +261,4 @@ func (v *View) BlockBefore(ctx context.Context, t time.Time) uint64 {
 		}
 	}
 	return low
-}
-
-func (s *survey) fetchLarge(ctx context.Context, calls []*rpc.Call) {
-	for chunk := range slices.Chunk(calls, largeBatch) {
-		s.Endpoint.Do(ctx, chunk...)
-	}
-}
-
-// fullBlock leaves its transactions undecoded, since rollups have types that go-ethereum refuses.
-type fullBlock struct {
-	Header
-	Transactions []json.RawMessage `json:"transactions"`
-}
-
-// search looks for the wanted slots in the blocks, and removes those that it finds.
-// It passes over a block that is pruned or empty: not finding a spender never proves anything.
-func (s *survey) search(ctx context.Context, numbers []uint64, wanted map[slot][]*inquiry) error {
-	calls := make([]*rpc.Call, len(numbers))
-	for i, number := range numbers {
-		calls[i] = rpc.NewCall("eth_getBlockByNumber", hexutil.Uint64(number), true)
-	}
-	s.Endpoint.Do(ctx, calls...)
-	for i, call := range calls {
-		block, err := rpc.Maybe[fullBlock](call)
-		if err != nil && rpc.Rejection(err) == nil {
-			return err
-		}
-		if block == nil || uint64(block.Number) != numbers[i] {
-			continue
-		}
-		for _, raw := range block.Transactions {
-			var tx listedTx
-			if json.Unmarshal(raw, &tx) != nil || tx.Nonce == nil {
-				continue
-			}
-			at := slot{tx.From, uint64(*tx.Nonce)}
-			if wanted[at] == nil || tx.Type > types.SetCodeTxType {
-				continue // a rollup's own transactions are unsigned, and spend no slot that can be checked
-			}
-			call, err := tx.authenticate(raw, s.pool.ChainID())
-			if err != nil {
-				return problem.Unreachable("%s serves a false transaction in block %d: %w", s.Endpoint.Origin(), numbers[i], err)
-			}
-			for _, c := range wanted[at] {
-				c.Observation.Spender = &Mined{Hash: tx.Hash, Block: block.Ref(), Time: uint64(block.Time), Call: &call}
-			}
-			s.remember(at, &lead{block: numbers[i], seen: true})
-			delete(wanted, at)
-		}
-	}
-	return nil
-}
-
-type listedTx struct {
-	Hash  common.Hash     `json:"hash"`
-	From  common.Address  `json:"from"`
-	Nonce *hexutil.Uint64 `json:"nonce"`
-	Type  hexutil.Uint64  `json:"type"`
-}
-
-// authenticate recomputes the transaction's hash and sender, and returns its CallDigest.
-func (listed *listedTx) authenticate(raw json.RawMessage, chainID uint64) (common.Hash, error) {
-	var tx types.Transaction
-	if err := tx.UnmarshalJSON(raw); err != nil {
-		return common.Hash{}, errors.New("its fields cannot be decoded")
-	}
-	sender, err := types.Sender(types.LatestSignerForChainID(new(big.Int).SetUint64(chainID)), &tx)
-	if err != nil || sender != listed.From || tx.Hash() != listed.Hash {
-		return common.Hash{}, errors.New("its hash or sender does not follow from its fields")
-	}
-	return CallDigest(tx.To(), tx.Value(), tx.Data()), nil
 }

@@ -21,11 +21,12 @@ type Observer struct {
 	mu      sync.Mutex
 	parents map[common.Hash]common.Hash
 	leads   map[slot]lead
+	misses  map[slot]int // checks since the slot's spender was last found
 }
 
 // NewObserver does no I/O.
 func NewObserver(pool *rpc.Pool, finality Finality) *Observer {
-	return &Observer{pool: pool, finality: finality, parents: map[common.Hash]common.Hash{}, leads: map[slot]lead{}}
+	return &Observer{pool: pool, finality: finality, parents: map[common.Hash]common.Hash{}, leads: map[slot]lead{}, misses: map[slot]int{}}
 }
 
 // Sighting is the best observation that any endpoint gave for a query.

@@ -10,7 +10,6 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/indoubt/indoubt/adapters/evm/rpc"
-	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"
 )
 
@@ -83,59 +82,6 @@ func (s *survey) run(ctx context.Context, e *rpc.Endpoint) {
 	s.readReceipts(ctx)
 	s.link(ctx)
 	s.checkEffects(ctx)
-}
-
-// bindContracts asks each registry that a query names, once.
-func (s *survey) bindContracts(ctx context.Context) {
-	cases := s.those(func(c *inquiry) bool { return c.Contract != nil })
-	key := func(c *inquiry) string { return string(c.Contract.To[:]) + string(c.Contract.Data) }
-	var asked batch[string]
-	for _, c := range cases {
-		asked.want(key(c), func(string) *rpc.Call { return rpc.NewCall("eth_call", c.Contract, "latest") })
-	}
-	s.Endpoint.Do(ctx, asked.calls...)
-	words := answers[hexutil.Bytes](&asked)
-	for _, c := range cases {
-		switch word := words[key(c)]; {
-		case word.err != nil && !rpc.Rejection(word.err).Says("revert"):
-			c.fail(word.err)
-			c.stopped = true
-		case word.value != nil && len(*word.value) == common.HashLength && common.BytesToAddress(*word.value) != common.Address{}:
-			c.Observation.Contract = new(common.BytesToAddress(*word.value))
-		}
-		c.Query = c.bound(&c.Observation)
-	}
-}
-
-// batch collects calls, one for each key.
-type batch[K comparable] struct {
-	byKey map[K]*rpc.Call
-	calls []*rpc.Call
-}
-
-func (b *batch[K]) want(key K, call func(K) *rpc.Call) {
-	if b.byKey == nil {
-		b.byKey = map[K]*rpc.Call{}
-	}
-	if b.byKey[key] == nil {
-		b.byKey[key] = call(key)
-		b.calls = append(b.calls, b.byKey[key])
-	}
-}
-
-// decoded is the answer to a call, read once however many cases share it.
-type decoded[T any] struct {
-	value *T
-	err   error
-}
-
-func answers[T any, K comparable](b *batch[K]) map[K]decoded[T] {
-	all := make(map[K]decoded[T], len(b.byKey))
-	for key, call := range b.byKey {
-		value, err := rpc.Maybe[T](call)
-		all[key] = decoded[T]{value, err}
-	}
-	return all
 }
 
 // receipt has pointers wherever "absent" must not read as zero.
@@ -324,35 +270,3 @@ func (s *survey) readReceipts(ctx context.Context) {
 		}
 	}
 }
-
-// checkEffects asks whether each create that has not landed has its effect all the same. It asks
-// at the head, whose state every node has, and where an effect that is not yet final shows too.
-func (s *survey) checkEffects(ctx context.Context) {
-	cases := s.those(func(c *inquiry) bool {
-		if c.Operation != Create || c.Effect == nil || c.err != nil {
-			return false
-		}
-		return Judge(c.Query, &c.Observation).Conclusion == job.Unproven || c.Observation.Spender.reverted()
-	})
-	pins := []any{map[string]any{"blockHash": s.Head.Hash, "requireCanonical": true}, s.Head.Number}
-	for _, pin := range pins { // not every provider takes a block by its hash
-		calls := make([]*rpc.Call, len(cases))
-		for i, c := range cases {
-			calls[i] = rpc.NewCall("eth_call", rpc.Message{To: c.Effect.To, Data: c.Effect.Data}, pin)
-		}
-		s.Endpoint.Do(ctx, calls...)
-		var unsupported []*inquiry
-		for i, c := range cases {
-			result, err := rpc.Value[hexutil.Bytes](calls[i])
-			switch rejection := rpc.Rejection(err); {
-			case err == nil, rejection.RevertData() != nil:
-				c.Observation.Effect = &EffectAnswer{Result: result, Revert: rejection.RevertData()}
-			case rejection != nil && rejection.Code == invalidParams:
-				unsupported = append(unsupported, c)
-			}
-		}
-		cases = unsupported
-	}
-}
-
-const invalidParams = -32602

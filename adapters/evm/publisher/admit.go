@@ -2,7 +2,6 @@ package publisher
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/big"
 	"slices"
@@ -95,7 +94,7 @@ func (r *round) takesSlots(w *walletLane) bool {
 func (r *round) room() (total int) {
 	for _, w := range r.lanes {
 		if r.takesSlots(w) {
-			total += w.Room(r.Policy)
+			total += w.Room(r.Policy, w.account)
 		}
 	}
 	return total
@@ -193,13 +192,13 @@ func (r *round) place(ctx context.Context, bids []*bid, fees lane.Fees) (unpaid 
 	r.Pool.Do(ctx, calls...)
 	for _, b := range bids {
 		if b.estimate != nil {
-			gas, err := rpc.Value[hexutil.Uint64](b.estimate)
-			if rpc.Rejection(err).Says("insufficient funds") {
+			switch gas, err := rpc.Value[hexutil.Uint64](b.estimate); {
+			case rpc.Rejection(err).Says("insufficient funds"):
 				b.lane = nil
-			} else if err != nil {
+			case err != nil:
 				r.retryLater(b, err)
 				continue
-			} else {
+			default:
 				b.gas = withMargin(uint64(gas))
 			}
 		}
@@ -226,7 +225,7 @@ func (r *round) choose(bids []*bid, fees lane.Fees) {
 	room, spare := make([]int, len(r.lanes)), make([]*big.Int, len(r.lanes))
 	for i, w := range r.lanes {
 		if r.takesSlots(w) {
-			room[i], spare[i] = w.Room(r.Policy), w.Spare(w.account)
+			room[i], spare[i] = w.Room(r.Policy, w.account), w.Spare(w.account)
 		}
 	}
 	for _, b := range bids {
@@ -247,17 +246,18 @@ func (r *round) choose(bids []*bid, fees lane.Fees) {
 // retryLater is for a failure while preparing. Only a node's rejection of the call counts against the job.
 func (r *round) retryLater(b *bid, err error) {
 	b.Error = text.Error(err)
-	if rejection, ok := errors.AsType[*rpc.Error](err); !ok {
+	rejection := rpc.Rejection(err)
+	if rejection == nil {
 		r.fail(err)
 		b.Move(job.Retrying, job.Blockers.New(job.CodeBackingOff), r.now.Add(deferral), r.now)
-	} else {
-		if data := rejection.RevertData(); len(data) >= 4 && !rejection.Says("reverted: ") {
-			b.Error += fmt.Sprintf(" (error %#x)", data[:4])
-		}
-		b.Tries++
-		if b.BackOff(r.Retry, 0, r.now); b.State == job.Retrying {
-			b.Blocker = lane.Blockers.New(lane.CodeEstimateFailed)
-		}
+		return
+	}
+	if data := rejection.RevertData(); len(data) >= 4 && !rejection.Says("reverted: ") {
+		b.Error += fmt.Sprintf(" (error %#x)", data[:4])
+	}
+	b.Tries++
+	if b.BackOff(r.Retry, 0, r.now); b.State == job.Retrying {
+		b.Blocker = lane.Blockers.New(lane.CodeEstimateFailed)
 	}
 }
 

@@ -224,7 +224,7 @@ func (r *round) resolveRestored(ctx context.Context, restored []*tracked) error 
 		asked = asked || c.Request != ""
 	}
 	for _, w := range r.lanes {
-		for asked && !searching && r.takesSlots(w) && w.Fence != nil && w.Next < w.Fence.Nonce && w.Room(r.Policy) > 0 {
+		for asked && !searching && r.takesSlots(w) && w.Fence != nil && w.Next < w.Fence.Nonce && w.Room(r.Policy, w.account) > 0 {
 			if !r.fill(ctx, w, w.Next) {
 				break
 			}

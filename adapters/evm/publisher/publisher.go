@@ -61,6 +61,7 @@ type Publisher struct {
 type memory struct {
 	started    time.Time
 	at         time.Time
+	moved      time.Time // when a job last did
 	progressed time.Time // when a job last moved, or a slot was last open
 	head       uint64
 	open       int
@@ -76,6 +77,8 @@ const (
 	busyInterval   = time.Second      // between rounds while there is work, unless a block or a job arrives
 	idleInterval   = 10 * time.Second // between looks for outside use of the keys
 	searchPatience = 2 * time.Second
+	// proofPatience is how long a spent slot that cannot be proven still counts as able to move.
+	proofPatience = time.Minute
 	// pageSize bounds the jobs without a slot that one round reads back or relabels.
 	pageSize = 500
 )
@@ -96,7 +99,7 @@ func (p *Publisher) Pass(ctx context.Context) (port.Activity, error) {
 	defer p.passing.Unlock()
 	now := p.Store.Now()
 	if p.last.started.IsZero() {
-		p.last.started, p.last.progressed = now, now
+		p.last.started, p.last.moved, p.last.progressed = now, now, now
 	}
 	if due, err := p.roundIsDue(ctx, now); err != nil || !due {
 		return port.Activity{Open: p.last.open}, errors.Join(err, p.last.err)

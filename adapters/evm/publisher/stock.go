@@ -25,6 +25,9 @@ func (r *round) takeStock(ctx context.Context) error {
 		}
 		return nil
 	}
+	if r.moved > 0 {
+		last.moved = r.now
+	}
 	slots := r.movingSlots()
 	if slots > 0 || r.moved > 0 {
 		last.progressed = r.now
@@ -44,12 +47,22 @@ func (w *walletLane) stuck() bool { return w.jam != nil && w.jam.Lasting }
 func (r *round) movingSlots() (n int) {
 	for _, w := range r.lanes {
 		for _, s := range w.Slots {
-			if !r.lentOut(w) && (s.Mined != 0 || !w.stuck() && (!s.Withdrawn || s.Cancelling())) {
+			if !r.lentOut(w) && r.isMoving(w, s) {
 				n++
 			}
 		}
 	}
 	return n
+}
+
+func (r *round) isMoving(w *walletLane, s *lane.Slot) bool {
+	switch {
+	case s.Mined > r.chain.final().Number:
+		return !r.chain.Stalled()
+	case s.Mined != 0, s.Nonce < w.account.Nonce: // spent, and the chain has yet to say how
+		return r.now.Sub(r.last.moved) < proofPatience
+	}
+	return !w.stuck() && (!s.Withdrawn || s.Cancelling())
 }
 
 func (r *round) movingJobs() []query.Filter {

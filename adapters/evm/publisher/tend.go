@@ -102,7 +102,7 @@ func (r *round) replace(ctx context.Context, w *walletLane, s *lane.Slot) {
 	if request == job.Cancel && s.Cancelling() {
 		t.Request, request = "", ""
 	}
-	if request == "" && !(r.automatic(w) && r.keys.usable(w.key) && s.ShouldBump(r.conditions(w))) {
+	if due := r.automatic(w) && r.keys.usable(w.key) && s.ShouldBump(r.conditions(w)); request == "" && !due {
 		return
 	}
 	purpose := lane.Bump

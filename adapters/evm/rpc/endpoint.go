@@ -32,6 +32,7 @@ const (
 	throttleWait = 50 * time.Millisecond
 	firstRest    = time.Second
 	longestRest  = time.Minute
+	smallBatches = 5 * time.Minute  // how long a refused batch is remembered, since the refusal may have had another cause
 	recovery     = 30 * time.Second // how long an endpoint that failed stays last in line
 )
 
@@ -42,6 +43,7 @@ type Endpoint struct {
 
 	mu        sync.Mutex
 	batch     int // halved whenever the endpoint refuses a batch for its size
+	shrunkAt  time.Time
 	failures  int // exchanges in a row that brought no answer
 	failedAt  time.Time
 	restUntil time.Time // set by a rate limit
@@ -232,13 +234,16 @@ func (e *Endpoint) rateLimited() error {
 func (e *Endpoint) batchSize() int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.now().Sub(e.shrunkAt) > smallBatches {
+		e.batch = maxBatch
+	}
 	return e.batch
 }
 
 func (e *Endpoint) shrink(refused int) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.batch = min(e.batch, refused/2)
+	e.batch, e.shrunkAt = min(e.batch, refused/2), e.now()
 	return repeat{error: problem.Unreachable("%s refused a batch of %d calls", e.Origin(), refused)}
 }
 

@@ -24,7 +24,7 @@ type Pool struct {
 func NewPool(chainID uint64, now func() time.Time, transports ...Transport) *Pool {
 	pool := &Pool{chainID: chainID}
 	for _, transport := range transports {
-		pool.endpoints = append(pool.endpoints, &Endpoint{transport: transport, now: now, batch: maxBatch})
+		pool.endpoints = append(pool.endpoints, &Endpoint{transport: transport, now: now})
 	}
 	return pool
 }
