@@ -99,7 +99,7 @@ func (v *invocation) execute(ctx context.Context, args []string) int {
 		err = errors.Join(err, v.installation.Close())
 	}
 	switch {
-	case err == nil, v.out.readerGone(err):
+	case err == nil:
 		return 0
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		err = problem.Refused("stopped")
@@ -126,9 +126,6 @@ func (v *invocation) loadConfig() (*config.File, error) {
 }
 
 func (v *invocation) open(ctx context.Context) (*wiring.Installation, error) {
-	if v.installation != nil {
-		return v.installation, nil
-	}
 	file, err := v.loadConfig()
 	if err == nil {
 		v.installation, err = wiring.Open(ctx, file, wiring.Options{Attach: v.attach, Only: v.queue, ReadOnly: v.readOnly, Log: v.log})
@@ -136,7 +133,7 @@ func (v *invocation) open(ctx context.Context) (*wiring.Installation, error) {
 	return v.installation, err
 }
 
-// console opens the installation if need be, and checks that --queue names one of its queues.
+// console opens the installation, unless the operator is remote, and checks that --queue names one of its queues.
 func (v *invocation) console(ctx context.Context) (*console.Console, error) {
 	var c *console.Console
 	if v.remote != nil {

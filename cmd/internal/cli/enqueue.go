@@ -43,6 +43,9 @@ rest are accepted. Nothing is sent until "indoubt serve" runs.`,
 		if e.console = c; e.template.Supersedes != "" && len(files) > 1 {
 			return problem.BadInput("--supersede takes one file")
 		}
+		if !v.inScope(job.NativeQueue) {
+			return problem.BadInput("only the native queue takes new jobs").Then("leave --queue out")
+		}
 		if _, err := c.Enqueue(ctx, e.target, nil); err != nil { // the target's name and the permission, before any file is read
 			return err
 		}

@@ -24,10 +24,10 @@ const whereUsage = "select the jobs that match `FILTER`"
 
 func (v *invocation) jobs() *cobra.Command {
 	var (
-		where []string
-		sort  string
-		limit uint
-		csv   bool
+		where    []string
+		sort     string
+		limit    uint
+		csv, ids bool
 	)
 	command := v.onConsole(&cobra.Command{
 		Use:   "jobs",
@@ -39,7 +39,7 @@ A leading "-" negates a term. The fields are:
 ` + wrapWords(query.Fields),
 		Example: `  indoubt jobs --where 'state:held tenant:acme age>1h -target:mirror'
   indoubt jobs --sort -updated --limit 20
-  indoubt jobs --where state:dead --json | jq -r .id`,
+  indoubt jobs --where state:dead --json`,
 		Args: cobra.NoArgs,
 	}, func(ctx context.Context, c *console.Console, _ []string) error {
 		filter, err := v.filter(c, where)
@@ -47,7 +47,7 @@ A leading "-" negates a term. The fields are:
 		if err = cmp.Or(err, orderErr); err != nil {
 			return err
 		}
-		write, finish := v.jobWriter(csv, c.Now())
+		write, finish := v.jobWriter(csv, ids, c.Now())
 		var listed uint
 		var unread []error
 		for j, err := range c.Each(ctx, filter, order) {
@@ -55,11 +55,11 @@ A leading "-" negates a term. The fields are:
 				unread = append(unread, err)
 			} else if err := write(j); err != nil {
 				return err
-			} else if listed++; listed == limit {
+			} else if listed++; listed == limit || v.out.pipe.closed {
 				break
 			}
 		}
-		if listed == 0 && unread == nil && !v.json && !csv {
+		if listed == 0 && unread == nil && !v.json && !csv && !ids {
 			v.say("No jobs match.")
 			return nil
 		}
@@ -70,9 +70,10 @@ A leading "-" negates a term. The fields are:
 	flags.StringVar(&sort, "sort", "created", "sort by `KEY`, or by -KEY for the reverse")
 	flags.UintVar(&limit, "limit", 0, "list at most `N` jobs")
 	flags.BoolVar(&csv, "csv", false, "print CSV, with formula-like text made inert")
+	flags.BoolVar(&ids, "ids", false, "print only the ids, one a line")
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if csv && v.json {
-			return problem.BadInput("give --csv or --json, not both")
+		if csv && ids || (csv || ids) && v.json {
+			return problem.BadInput("give one of --json, --csv and --ids")
 		}
 		return nil
 	}
@@ -101,8 +102,10 @@ func parseOrder(spelling string) (query.Order, error) {
 	return query.Order{}, problem.BadInput("jobs cannot be sorted by %q", name).Then("%s", config.Suggest(name, names))
 }
 
-func (v *invocation) jobWriter(csv bool, now time.Time) (write func(*job.Job) error, finish func() error) {
+func (v *invocation) jobWriter(csv, ids bool, now time.Time) (write func(*job.Job) error, finish func() error) {
 	switch {
+	case ids:
+		return func(j *job.Job) error { v.out.line("%s", j.ID); return nil }, v.out.Flush
 	case v.json:
 		return func(j *job.Job) error { return v.out.object(j) }, v.out.Flush
 	case csv:
@@ -113,8 +116,7 @@ func (v *invocation) jobWriter(csv bool, now time.Time) (write func(*job.Job) er
 	write = func(j *job.Job) error {
 		why := joined(": ", string(j.BlockerCode()), text.Cut(j.Error, 100))
 		t.row(string(j.ID), j.Queue, stateOf(j), j.Target, tries(j), age(j.Created, now), text.Cut(j.Label, 40), why)
-		_, err := v.out.Write(nil) // a reader that has gone ends the listing
-		return err
+		return nil
 	}
 	return write, func() error { t.flush(); return v.out.Flush() }
 }

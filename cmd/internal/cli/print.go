@@ -22,17 +22,29 @@ import (
 // failure to write stays with it, and Flush returns that.
 type printer struct {
 	*bufio.Writer
+	pipe  *pipe
 	lines *export.JSONLines
 }
 
 func newPrinter(w io.Writer) *printer {
-	buffered := bufio.NewWriterSize(w, 64<<10)
-	return &printer{buffered, export.NewJSONLines(buffered)}
+	p := &printer{pipe: &pipe{w: w}}
+	p.Writer = bufio.NewWriterSize(p.pipe, 64<<10)
+	p.lines = export.NewJSONLines(p.Writer)
+	return p
 }
 
-// readerGone reports whether err only says that the output's reader has had enough, as head does.
-func (p *printer) readerGone(err error) bool {
-	return errors.Is(p.Flush(), syscall.EPIPE) && errors.Is(err, syscall.EPIPE)
+// pipe takes a reader that has had enough, as head does, for no failure.
+type pipe struct {
+	w      io.Writer
+	closed bool
+}
+
+func (p *pipe) Write(content []byte) (int, error) {
+	n, err := p.w.Write(content)
+	if errors.Is(err, syscall.EPIPE) {
+		n, err, p.closed = len(content), nil, true
+	}
+	return n, err
 }
 
 func (p *printer) object(value any) error { return p.lines.Write(value) }

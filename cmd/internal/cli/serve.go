@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 
@@ -36,10 +37,10 @@ With --read-only no engine runs, and only --ssh and --http are served.`,
 				}
 			}
 			v.log = v.newLogger()
-			in, err := v.open(command.Context())
-			if err != nil {
+			if _, err := v.console(command.Context()); err != nil {
 				return err
 			}
+			in := v.installation
 			if err := v.askPassphrases(command.Context(), in); err != nil {
 				return err
 			}
@@ -96,7 +97,7 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 	services.Go(func() error {
 		if f.drain {
 			defer stop()
-			return e.Drain(ctx)
+			return cmp.Or(e.Drain(ctx), ctx.Err()) // a drain that was stopped is not done
 		}
 		e.Run(ctx)
 		return nil
