@@ -9,7 +9,9 @@ import (
 
 	"github.com/indoubt/indoubt/adapters/evm"
 	"github.com/indoubt/indoubt/adapters/evm/proof"
+	"github.com/indoubt/indoubt/adapters/sandbox/chain"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/port"
 )
 
 const minimal = "rpc = ['http://127.0.0.1:1']\nchain_id = 1\n"
@@ -59,4 +61,15 @@ func FuzzEvidence(f *testing.F) {
 			t.Errorf("verdict: %+v", v)
 		}
 	})
+}
+
+func TestAnExaminationCoversEndpointsAndWallets(t *testing.T) {
+	r := newRig(t, chain.Funded)
+	expectText(t, fmt.Sprint(r.console.Examine(t.Context())), "chain 1337, head 1", "cannot pay")
+	prober := r.target.Prover.(port.Prober)
+	if err := prober.Probe(t.Context()); err != nil {
+		t.Error(err)
+	}
+	answer(r.proxy, "eth_chainId", result(`"0x1"`))
+	expectText(t, fmt.Sprint(prober.Probe(t.Context())), "it has id 1, not 1337")
 }

@@ -96,7 +96,7 @@ func (p *prover) Examine(ctx context.Context) []job.Check {
 		checks = append(checks, check)
 	}
 	if p.publisher != nil {
-		checks = append(checks, p.publisher.Examine(ctx)...)
+		checks = append(checks, p.publisher.CheckWallets(ctx)...)
 	}
 	return checks
 }

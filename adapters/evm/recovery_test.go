@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/indoubt/indoubt/adapters/evm"
 	"github.com/indoubt/indoubt/adapters/evm/publisher"
 	"github.com/indoubt/indoubt/adapters/evm/rpc"
 	"github.com/indoubt/indoubt/adapters/sandbox/chain"
@@ -294,7 +293,7 @@ func TestNoSecretReachesARecordOrAnError(t *testing.T) {
 		r.passes(2)
 		wallets, err := r.console.Wallets(t.Context())
 		j := r.job("a")
-		seen = append(seen, r.err, wallets, err, j.Record, j.Blocker, j.Verdict, must(evm.Publisher(r.target)).Examine(t.Context()))
+		seen = append(seen, r.err, wallets, err, j.Record, j.Blocker, j.Verdict, r.console.Examine(t.Context()))
 	}
 	r.enqueue("a")
 	for _, method := range []string{"eth_chainId", "eth_getBalance", "eth_estimateGas", sendRaw, getReceipt} {

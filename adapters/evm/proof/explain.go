@@ -18,12 +18,15 @@ func Explain(q *Query, o *Observation, explorer string) job.Verdict {
 	}
 	m := q.decisive(o)
 	v.Finality = &job.Finality{Seen: o.Pooled != nil, Head: o.Head.Number, Final: o.Final.Number, Rule: o.Rule}
-	v.Facts = v.Facts.With("final block", describe(o.Final)).With("finality", o.Rule).With("confirmed by", o.Seconded)
+	v.Facts = v.Facts.With("final block", describe(o.Final)).With("confirmed by", o.Seconded)
 	if m != nil {
 		if q.RoleOf(m) != Stranger {
 			v.Finality.Seen, v.Finality.Block = true, m.Block.Number
 		}
-		v.Facts = v.Facts.With("spender", m.Hash.Hex()).With("block", describe(m.Block))
+		if v.Locators.Get("tx") != m.Hash.Hex() {
+			v.Facts = v.Facts.With("spender", m.Hash.Hex())
+		}
+		v.Facts = v.Facts.With("block", describe(m.Block))
 		if explorer != "" {
 			v.Facts = v.Facts.With("explorer", explorer+"/tx/"+m.Hash.Hex())
 		}

@@ -103,8 +103,8 @@ func (p *Publisher) describe(w *walletLane, chain *chainState, stuck int) job.Wa
 	return shown
 }
 
-// Examine checks the keystore and each wallet, without the passphrase.
-func (p *Publisher) Examine(ctx context.Context) []job.Check {
+// CheckWallets checks the keystore and each wallet, without the passphrase.
+func (p *Publisher) CheckWallets(ctx context.Context) []job.Check {
 	wallets, err := p.Wallets(ctx)
 	if err != nil {
 		return []job.Check{{Name: "wallets", Status: job.Failed, Detail: text.Error(err)}}
