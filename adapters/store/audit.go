@@ -12,7 +12,7 @@ import (
 
 var (
 	auditTable     = table{"audit", "seq, at, hash, body"}
-	auditJobsTable = table{"audit_jobs", "id, queue, seq"}
+	auditJobsTable = table{"audit_jobs", "job, seq"}
 )
 
 // AppendAudit implements port.AuditLog. An entry with no time gets the store's.
@@ -21,9 +21,12 @@ func (s *Store) AppendAudit(ctx context.Context, e job.AuditEntry) (job.AuditEnt
 		e.At = s.Now()
 	}
 	e.At = timeAt(e.At.UnixMilli())
-	refs := slices.Compact(slices.SortedFunc(slices.Values(e.Jobs), func(a, b job.Ref) int {
-		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Queue, b.Queue))
-	}))
+	jobs := make([]int64, len(e.Jobs))
+	for i, ref := range e.Jobs {
+		jobs[i] = refHash(ref)
+	}
+	slices.Sort(jobs)
+	jobs = slices.Compact(jobs)
 	err := s.write(ctx, func(w *writer) error {
 		if err := w.lock(lockAudit); err != nil {
 			return err
@@ -36,7 +39,7 @@ func (s *Store) AppendAudit(ctx context.Context, e job.AuditEntry) (job.AuditEnt
 		if err := w.insert(auditTable, []tuple{{e.Seq, e.At.UnixMilli(), e.Hash, e.Body}}); err != nil {
 			return err
 		}
-		return w.insert(auditJobsTable, tuplesOf(refs, func(ref job.Ref) tuple { return append(refTuple(ref), e.Seq) }))
+		return w.insert(auditJobsTable, tuplesOf(jobs, func(hash int64) tuple { return tuple{hash, e.Seq} }))
 	})
 	if err != nil {
 		return job.AuditEntry{}, err
@@ -51,7 +54,7 @@ func (s *Store) Audit(ctx context.Context, q port.AuditQuery) (entries []job.Aud
 		page, args[0] = "a.seq < $1 ORDER BY a.seq DESC LIMIT $2", cmp.Or(q.After, math.MaxInt64)
 	}
 	if q.Job != (job.Ref{}) {
-		page, args = "a.seq IN (SELECT seq FROM audit_jobs WHERE id = $3 AND queue = $4) AND "+page, append(args, refTuple(q.Job)...)
+		page, args = "a.seq IN (SELECT seq FROM audit_jobs WHERE job = $3) AND "+page, append(args, refHash(q.Job))
 	}
 	err = s.read(ctx, peek, func(tx session) error {
 		return tx.query("SELECT a.seq, a.at, a.hash, a.body FROM audit a WHERE "+page, args, func(r row) {

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"time"
 
@@ -113,6 +115,14 @@ func tuplesOf[T any](items []T, of func(T) tuple) []tuple {
 
 // refTuple gives $1 the id and $2 the queue.
 func refTuple(ref job.Ref) tuple { return tuple{string(ref.ID), ref.Queue} }
+
+// shortHash is positive, and serves as a key.
+func shortHash(name []byte) int64 {
+	sum := sha256.Sum256(name)
+	return int64(binary.BigEndian.Uint64(sum[:])>>1 | 1)
+}
+
+func refHash(ref job.Ref) int64 { return shortHash([]byte(ref.Queue + "\x00" + string(ref.ID))) }
 
 func idTuples(queue string, ids []job.ID) []tuple {
 	return tuplesOf(ids, func(id job.ID) tuple { return refTuple(job.Ref{Queue: queue, ID: id}) })

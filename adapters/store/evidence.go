@@ -12,9 +12,14 @@ import (
 )
 
 var (
-	evidenceTable = table{"evidence", "queue, id, digest, about, body"}
+	evidenceTable = table{"evidence", "job, queue, id, digest, about, body"}
 	headsTable    = table{"heads", "tree, size, root"}
 )
+
+// ofJob takes a jobTuple.
+const ofJob = "WHERE job = $1 AND queue = $2 AND id = $3"
+
+func jobTuple(ref job.Ref) tuple { return tuple{refHash(ref), ref.Queue, string(ref.ID)} }
 
 // keepEvidence leaves out what a job is known to have. That only saves space, since Evidence drops
 // repeats too; so the answer to a send, of which there is one for each attempt, is not looked up.
@@ -33,8 +38,8 @@ func (w *writer) keepEvidence(evidence []job.Evidence) error {
 		}
 	}
 	known := map[observation]bool{}
-	err := w.queryEach("SELECT seq FROM evidence WHERE id = $1 AND queue = $2 AND digest = $3 LIMIT 1",
-		tuplesOf(doubtful, func(o *observation) tuple { return append(refTuple(o.Ref), o.digest[:]) }),
+	err := w.queryEach("SELECT seq FROM evidence "+ofJob+" AND digest = $4 LIMIT 1",
+		tuplesOf(doubtful, func(o *observation) tuple { return append(jobTuple(o.Ref), o.digest[:]) }),
 		func(i int, _ row) { known[*doubtful[i]] = true })
 	if err != nil {
 		return err
@@ -42,7 +47,7 @@ func (w *writer) keepEvidence(evidence []job.Evidence) error {
 	rows := make([]tuple, 0, len(evidence))
 	for i := range evidence {
 		if e, o := &evidence[i], &observations[i]; !known[*o] {
-			rows = append(rows, tuple{e.Queue, string(e.Job), o.digest[:], w.keep(encode(w.scratch, aboutLayout, e)), e.Body})
+			rows = append(rows, tuple{refHash(o.Ref), e.Queue, string(e.Job), o.digest[:], w.keep(encode(w.scratch, aboutLayout, e)), e.Body})
 		}
 	}
 	return w.insert(evidenceTable, rows)
@@ -58,7 +63,8 @@ func (s *Store) Evidence(ctx context.Context, queue string, ids []job.ID) (map[j
 	seen := map[observation]bool{}
 	var damage error
 	err := s.read(ctx, peek, func(tx session) error {
-		return tx.queryEach("SELECT digest, about, body FROM evidence WHERE id = $1 AND queue = $2 ORDER BY seq", idTuples(queue, ids),
+		return tx.queryEach("SELECT digest, about, body FROM evidence "+ofJob+" ORDER BY seq",
+			tuplesOf(ids, func(id job.ID) tuple { return jobTuple(job.Ref{Queue: queue, ID: id}) }),
 			func(i int, r row) {
 				o := observation{ids[i], r.text(0)}
 				if seen[o] {

@@ -18,8 +18,8 @@ type selection struct {
 	jobs   int64 // in those groups
 	// wide means that the groups hold so much of the table that reading it all is quicker than their index.
 	wide bool
-	// idRange is a condition on subjects s that the index of ids can answer, if the filter has one.
-	idRange    string
+	// named means that a condition lists the few jobs that can match.
+	named      bool
 	conditions []string
 	args       tuple
 }
@@ -35,9 +35,20 @@ func selectJobs(tx session, queue string, f query.Filter, now time.Time) (*selec
 		if f[i].Field == query.Source {
 			f[i].Field = query.State // we are the source
 		}
-		if !f[i].Field.OfGroup() {
-			s.addTerm(&f[i], queue, now)
+		if f[i].Field.OfGroup() {
+			continue
 		}
+		condition, err := s.lookUp(tx, &f[i], queue)
+		if err != nil {
+			return nil, err
+		}
+		if condition == "" {
+			condition = s.condition(&f[i], now)
+		}
+		if f[i].Not {
+			condition = "NOT " + condition
+		}
+		s.conditions = append(s.conditions, condition)
 	}
 	for _, g := range c.groups {
 		if some, _ := f.AdmitsGroup(queue, g.GroupKey); some && g.queue == queue {
@@ -55,17 +66,30 @@ func (s *selection) bind(value any) string {
 	return "$" + strconv.Itoa(len(s.args))
 }
 
-func (s *selection) addTerm(t *query.Term, queue string, now time.Time) {
-	// Native ids are derived, and so in lower case.
-	if t.Field == query.ID && !t.Not && len(t.Values) == 1 && queue == job.NativeQueue && s.idRange == "" && plain(t.Values[0]) {
-		s.idRange = fmt.Sprintf("s.id >= %s AND s.id < %s", s.bind(t.Values[0]), s.bind(string(afterPrefix(t.Values[0]))))
-		return
+// lookUp returns a condition that lists the jobs with an id prefix, from the index of ids.
+// It is empty for any other term, and for a prefix so common that a search soon fills a page.
+func (s *selection) lookUp(tx session, t *query.Term, queue string) (condition string, err error) {
+	const few = 1000
+	// Only native ids are known to be in lower case, since they are derived.
+	if t.Field != query.ID || t.Not || len(t.Values) != 1 || queue != job.NativeQueue || !plain(t.Values[0]) {
+		return "", nil
 	}
-	condition := s.condition(t, now)
-	if t.Not {
-		condition = "NOT " + condition
+	seqs := []int64{0} // no job's, so that the list is never empty
+	err = tx.query("SELECT seq FROM subjects WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3",
+		tuple{t.Values[0], string(afterPrefix(t.Values[0])), int64(few)}, func(r row) { seqs = append(seqs, r.int(0)) })
+	if err != nil || len(seqs) > few {
+		return "", err
 	}
-	s.conditions = append(s.conditions, condition)
+	s.named = true
+	return "j.seq IN " + listOf(seqs), nil
+}
+
+func listOf(numbers []int64) string {
+	items := make([]string, len(numbers))
+	for i, n := range numbers {
+		items[i] = strconv.FormatInt(n, 10)
+	}
+	return "(" + strings.Join(items, ", ") + ")"
 }
 
 // plain reports whether s has a first character, and only printable ASCII.
@@ -142,21 +166,25 @@ func (s *selection) has(needle []byte) string { return "instr(j.search, " + s.bi
 
 // inGroups is the condition for all of the groups at once. The addition keeps planners off the group index.
 func (s *selection) inGroups() string {
-	ids := make([]string, len(s.groups))
+	ids := make([]int64, len(s.groups))
 	for i, g := range s.groups {
-		ids[i] = strconv.FormatInt(g.id, 10)
+		ids[i] = g.id
 	}
-	return "j.grp + 0 IN (" + strings.Join(ids, ", ") + ")"
+	return "j.grp + 0 IN " + listOf(ids)
 }
 
-// where joins the conditions to those given, leaving out empty ones.
+// where joins the conditions to those given.
 func (s *selection) where(more ...string) string {
-	all := slices.DeleteFunc(slices.Concat(more, []string{s.idRange}, s.conditions), func(c string) bool { return c == "" })
-	return " WHERE " + strings.Join(all, " AND ")
+	return " WHERE " + strings.Join(slices.Concat(more, s.conditions), " AND ")
 }
 
 // groupByGroup is the condition for one group, whose id is the next parameter.
-func (s *selection) groupByGroup() string { return "j.grp = $" + strconv.Itoa(len(s.args)+1) }
+func (s *selection) groupByGroup() string {
+	if s.named {
+		return "j.grp + 0 = $" + strconv.Itoa(len(s.args)+1)
+	}
+	return "j.grp = $" + strconv.Itoa(len(s.args)+1)
+}
 
 // argsFor returns the arguments for groupByGroup.
 func (s *selection) argsFor(g group, more ...any) tuple {

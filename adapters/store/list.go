@@ -32,7 +32,7 @@ func (a position) compareGroups(b position) int {
 var sortColumns = map[query.SortKey]string{
 	query.ByCreated: "j.created", query.ByState: "j.created", query.ByTarget: "j.created",
 	query.ByUpdated: "j.updated", query.ByDue: "j.due", query.ByAttempts: "j.tries",
-	query.ByTenant: "j.tenant", query.ByID: "s.id",
+	query.ByTenant: "j.tenant", query.ByID: "(SELECT id FROM subjects WHERE seq = j.seq)",
 }
 
 // List first finds the page's positions, reading as little as it can, and then reads those jobs.
@@ -73,9 +73,12 @@ func (p *pager) find(tx session) error {
 	byGroup := p.Order.By == query.ByState || p.Order.By == query.ByTarget
 	indexed := p.column == "j.created"
 	var err error
-	if !byGroup && (p.idRange != "" || p.wide && !indexed) {
+	switch {
+	case p.Order.By == query.ByID && p.wide && !p.named:
+		err = p.scanIDs(tx)
+	case !byGroup && (p.named || p.wide && !indexed):
 		err = p.scanAll(tx)
-	} else {
+	default:
 		err = p.scanGroups(tx, byGroup)
 	}
 	slices.SortFunc(p.page, func(a, b position) int { return p.direction() * a.compare(b) })
@@ -83,13 +86,24 @@ func (p *pager) find(tx session) error {
 	return err
 }
 
-// scanAll reads the table, or the index of ids, once.
+// scanIDs walks the index of ids. The subquery's limit keeps PostgreSQL from starting at the jobs instead.
+func (p *pager) scanIDs(tx session) error {
+	past, descending := p.operators()
+	where := "EXISTS (SELECT 1 FROM jobs j" + p.where("j.seq = s.seq", p.inGroups()) + " LIMIT 1 OFFSET 0)"
+	if after, ok := p.After.(position); ok {
+		where += " AND s.id " + past + " " + p.bind(after.text)
+	}
+	return tx.query(fmt.Sprintf("SELECT s.id, s.seq FROM subjects s WHERE %s ORDER BY s.id%s LIMIT %d", where, descending, p.Limit), p.args,
+		func(r row) { p.collect(position{}, r) })
+}
+
+// scanAll reads the table once.
 func (p *pager) scanAll(tx session) error {
 	conditions := []string{p.inGroups()}
 	if after, ok := p.After.(position); ok {
 		conditions = append(conditions, p.beyond(p.bind(p.value(after)), p.bind(after.seq)))
 	}
-	return tx.query(p.statement(byID, conditions), p.args, func(r row) { p.collect(position{}, r) })
+	return tx.query(p.statement(conditions), p.args, func(r row) { p.collect(position{}, r) })
 }
 
 // scanGroups takes a page from each group, for find to merge.
@@ -120,11 +134,7 @@ func (p *pager) scanGroups(tx session, byGroup bool) error {
 			args = append(args, p.argsFor(g))
 		}
 	}
-	from := " FROM jobs j CROSS JOIN subjects s"
-	if p.idRange != "" {
-		from = byID
-	}
-	return tx.queryEach(p.statement(from, conditions), args, func(i int, r row) { p.collect(starts[i], r) })
+	return tx.queryEach(p.statement(conditions), args, func(i int, r row) { p.collect(starts[i], r) })
 }
 
 // startOf returns the part of a position that a group's jobs share.
@@ -138,30 +148,22 @@ func (p *pager) startOf(g group) position {
 	return position{}
 }
 
-// statement reads from the join only if it needs an id.
-func (p *pager) statement(join string, conditions []string) string {
-	from := " FROM jobs j"
-	if p.idRange != "" || p.Order.By == query.ByID {
-		from, conditions = join, append(conditions, "j.seq = s.seq")
-	}
-	descending := ""
-	if p.Order.Reverse {
-		descending = " DESC"
-	}
-	order := p.column + descending
-	if p.Order.By != query.ByID {
-		order += ", j.seq" + descending
-	}
-	return fmt.Sprintf("SELECT %s, j.seq%s%s ORDER BY %s LIMIT %d", p.column, from, p.where(conditions...), order, p.Limit)
+func (p *pager) statement(conditions []string) string {
+	_, descending := p.operators()
+	return fmt.Sprintf("SELECT %s, j.seq FROM jobs j%s ORDER BY 1%s, 2%[3]s LIMIT %[4]d", p.column, p.where(conditions...), descending, p.Limit)
 }
 
 // beyond is the condition for the jobs past a position.
 func (p *pager) beyond(value, seq string) string {
-	op := ">"
+	past, _ := p.operators()
+	return fmt.Sprintf("(%s, j.seq) %s (%s, %s)", p.column, past, value, seq)
+}
+
+func (p *pager) operators() (past, descending string) {
 	if p.Order.Reverse {
-		op = "<"
+		return "<", " DESC"
 	}
-	return fmt.Sprintf("(%s, j.seq) %s (%s, %s)", p.column, op, value, seq)
+	return ">", ""
 }
 
 // value returns what the sort column holds at a position.

@@ -16,12 +16,12 @@ var movable = []struct {
 	{subjectsTable, "itttbbbb", "seq"},
 	{jobsTable, "iiiiiiiitttbbib", "seq"},
 	{talliesTable, "iiiib", "seq"},
-	{evidenceTable, "ttbbb", "seq"},
+	{evidenceTable, "ittbbb", "seq"},
 	{headsTable, "tit", "tree"},
 	{marksTable, "ttiib", "revision"},
 	{docsTable, "tbib", "kind, key"},
 	{auditTable, "iitb", "seq"},
-	{auditJobsTable, "tti", "id"},
+	{auditJobsTable, "ii", "job"},
 }
 
 // Move copies an SQLite store into an empty PostgreSQL one, whole or not at all, and seals the first:

@@ -18,9 +18,6 @@ type reader struct {
 // Jobs implements port.Store.
 func (s *Store) Jobs(queue string) port.Reader { return reader{s, queue} }
 
-// byID makes SQLite, which keeps the order of a CROSS JOIN, start from the index of ids.
-const byID = " FROM subjects s CROSS JOIN jobs j"
-
 func (q reader) Summary(ctx context.Context) (summary job.Summary, err error) {
 	err = q.store.read(ctx, snapshot, func(tx session) error {
 		c, err := takeCensus(tx)
@@ -69,11 +66,9 @@ func (q reader) Count(ctx context.Context, f query.Filter, now time.Time) (int, 
 		s, err := selectJobs(tx, q.queue, f, now)
 		switch {
 		case err != nil || s.jobs == 0:
-		case s.idRange != "":
-			count, err = number(tx, "SELECT count(*)"+byID+s.where("j.seq = s.seq", s.inGroups()), s.args...)
 		case len(s.conditions) == 0:
 			count = s.jobs
-		case s.wide:
+		case s.wide || s.named:
 			count, err = number(tx, "SELECT count(*) FROM jobs j"+s.where(s.inGroups()), s.args...)
 		default:
 			err = tx.queryEach("SELECT count(*) FROM jobs j"+s.where(s.groupByGroup()),

@@ -159,6 +159,17 @@ func rowIDs(rows []query.Row) (ids []job.ID) {
 	return ids
 }
 
+func TestIDPrefixThatManyJobsShare(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		s, rs := open(), records(0, 1200)
+		for i := range rs[:1100] {
+			rs[i].ID = "same" + rs[i].ID
+		}
+		enqueue(t, s, rs...)
+		same(t, "count", must(s.Jobs(job.NativeQueue).Count(t.Context(), query.Filter{}.With(query.ID, "SAME"), epoch))(t), 1100)
+	})
+}
+
 func TestSummaryAgreesWithTheJobs(t *testing.T) {
 	type figures struct {
 		Count, Attempts int

@@ -2,8 +2,6 @@ package store
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strconv"
@@ -20,11 +18,8 @@ type groupName struct {
 	job.GroupKey
 }
 
-// hash is the group's id. It is derived from the name, so that no writer has to ask for it. It is never zero.
-func (g groupName) hash() int64 {
-	sum := sha256.Sum256(encode(nil, groupLayout, &g))
-	return int64(binary.BigEndian.Uint64(sum[:])>>1 | 1)
-}
+// hash is the group's id. It is derived from the name, so that no writer has to ask for it.
+func (g groupName) hash() int64 { return shortHash(encode(nil, groupLayout, &g)) }
 
 func (g groupName) kept() bool { return g.queue != job.NativeQueue }
 

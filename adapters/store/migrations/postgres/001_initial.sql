@@ -32,10 +32,10 @@ CREATE TABLE tallies (
 CREATE INDEX tallies_by_group ON tallies (grp);
 
 CREATE TABLE evidence (
-    seq bigint GENERATED ALWAYS AS IDENTITY,
+    seq bigint GENERATED ALWAYS AS IDENTITY, job bigint NOT NULL,
     queue text COLLATE "C" NOT NULL, id text COLLATE "C" NOT NULL, digest bytea NOT NULL, about bytea NOT NULL, body bytea NOT NULL
 ) WITH (toast_tuple_target = 8160);
-CREATE INDEX evidence_by_job ON evidence (id);
+CREATE INDEX evidence_by_job ON evidence (job);
 
 CREATE TABLE heads (tree text COLLATE "C", size bigint, root text COLLATE "C", PRIMARY KEY (tree, size, root));
 
@@ -47,7 +47,8 @@ CREATE INDEX marks_by_revision ON marks (revision);
 CREATE TABLE docs (kind text COLLATE "C", key bytea, version bigint NOT NULL, body bytea NOT NULL, PRIMARY KEY (kind, key));
 
 CREATE TABLE audit (seq bigint PRIMARY KEY, at bigint NOT NULL, hash text NOT NULL, body bytea NOT NULL);
-CREATE TABLE audit_jobs (id text COLLATE "C", queue text COLLATE "C", seq bigint, PRIMARY KEY (id, queue, seq));
+ALTER TABLE audit ALTER body SET STORAGE EXTERNAL;
+CREATE TABLE audit_jobs (job bigint, seq bigint, PRIMARY KEY (job, seq));
 
 -- SQLite's name for it, so that filters are written once.
 CREATE FUNCTION instr(bytea, bytea) RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS 'SELECT position($2 IN $1)';

@@ -28,8 +28,11 @@ CREATE TABLE tallies (
 );
 CREATE INDEX tallies_by_group ON tallies (grp);
 
-CREATE TABLE evidence (seq INTEGER PRIMARY KEY, queue TEXT NOT NULL, id TEXT NOT NULL, digest BLOB NOT NULL, about BLOB NOT NULL, body BLOB NOT NULL);
-CREATE INDEX evidence_by_job ON evidence (id);
+-- job, here and in audit_jobs, is a hash of the queue and the id, which keeps the index small.
+CREATE TABLE evidence (
+    seq INTEGER PRIMARY KEY, job INTEGER NOT NULL, queue TEXT NOT NULL, id TEXT NOT NULL, digest BLOB NOT NULL, about BLOB NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX evidence_by_job ON evidence (job);
 
 CREATE TABLE heads (tree TEXT NOT NULL, size INTEGER NOT NULL, root TEXT NOT NULL, PRIMARY KEY (tree, size, root)) WITHOUT ROWID;
 
@@ -40,4 +43,4 @@ CREATE INDEX marks_by_revision ON marks (revision);
 CREATE TABLE docs (kind TEXT NOT NULL, key BLOB NOT NULL, version INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (kind, key));
 
 CREATE TABLE audit (seq INTEGER PRIMARY KEY, at INTEGER NOT NULL, hash TEXT NOT NULL, body BLOB NOT NULL);
-CREATE TABLE audit_jobs (id TEXT NOT NULL, queue TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (id, queue, seq)) WITHOUT ROWID;
+CREATE TABLE audit_jobs (job INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (job, seq)) WITHOUT ROWID;
