@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
@@ -24,8 +25,33 @@ func New(store port.Store, targets port.Targets, name string) *Queue {
 	return &Queue{Reader: store.Jobs(name), store: store, targets: targets}
 }
 
+// Load reads whole jobs.
+func (q *Queue) Load(ctx context.Context, ids []job.ID) []port.Result[job.Job] {
+	return inHalves(ids, func(some []job.ID) []port.Result[job.Job] { return q.Reader.Load(ctx, some) })
+}
+
 // Apply carries out an operator's action.
 func (q *Queue) Apply(ctx context.Context, op job.Op, changes []job.Change) []job.Outcome {
+	return inHalves(changes, func(some []job.Change) []job.Outcome { return q.apply(ctx, op, some) })
+}
+
+// inHalves answers a large batch of independent items as two at once, so that the database works while we do.
+func inHalves[T, R any](items []T, answer func([]T) []R) []R {
+	const large = 500
+	if len(items) < large {
+		return answer(items)
+	}
+	var (
+		second  []R
+		working sync.WaitGroup
+	)
+	working.Go(func() { second = answer(items[len(items)/2:]) })
+	first := answer(items[:len(items)/2])
+	working.Wait()
+	return append(first, second...)
+}
+
+func (q *Queue) apply(ctx context.Context, op job.Op, changes []job.Change) []job.Outcome {
 	outcomes, stale := q.write(ctx, op, changes)
 	// The engine notes every check on the record. That is no change to an operator, so try once more.
 	for _, i := range stale {
