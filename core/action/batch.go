@@ -160,7 +160,7 @@ func (b *batch) decide(s *step) {
 	s.outcome = job.Outcome{Note: v.Summary}
 	switch {
 	case action == job.Readback && v.Conclusion.Decisive():
-		s.outcome.Result = job.Applied
+		s.outcome.Result, s.outcome.Proof = job.Applied, v.Conclusion
 	case action == job.Readback:
 		s.outcome.Result, s.outcome.Unreachable = job.Unresolved, v.Unanswered()
 	case action == job.Requeue && v.Is(job.Landed):

@@ -114,6 +114,8 @@ func (r *Result) UnmarshalText(word []byte) error {
 type Outcome struct {
 	Result Result `json:"result"`
 	Note   string `json:"note,omitempty"`
+	// Proof is what an applied readback established: Landed or NoEffect.
+	Proof Conclusion `json:"proof,omitempty"`
 	// Unreachable says that the result is due to something that could not be reached.
 	Unreachable bool `json:"unreachable,omitempty"`
 }
