@@ -60,11 +60,15 @@ func (*preview) Title() string { return "preview" }
 
 // Refresh plans at the start, and again once a target has been attached.
 func (p *preview) Refresh() {
-	if p.console != p.s.Console {
-		p.console, p.guard.s = p.s.Console, p.s
-		p.form = ui.Form{Fields: []ui.Field{{Label: "Reason", Input: ui.NewInput("")}, {Input: ui.NewInput("")}}}
-		p.plan()
+	if p.console == p.s.Console {
+		return
 	}
+	if p.console != nil {
+		p.request.Filter = setup.Retarget(p.request.Filter)
+	}
+	p.console, p.guard.s = p.s.Console, p.s
+	p.form = ui.Form{Fields: []ui.Field{{Label: "Reason", Input: ui.NewInput("")}, {Input: ui.NewInput("")}}}
+	p.plan()
 }
 
 func (p *preview) plan() {
@@ -83,8 +87,12 @@ func (p *preview) plan() {
 			return made, err
 		}
 		items := made.Applicable()
-		if made.applicable = len(items); canAttach && len(items) > 0 && (made.Action == job.Readback || made.Action == job.Requeue) {
-			made.sample, _ = c.Detail(ctx, items[0].Ref) // without it, no target is offered
+		if made.applicable = len(items); made.Action == job.Readback && len(items) == 0 {
+			items = made.Items // the want of a target may be why
+		}
+		if canAttach && len(items) > 0 && (made.Action == job.Readback || made.Action == job.Requeue) {
+			held := max(slices.IndexFunc(items, func(item action.Item) bool { return item.State == job.Held }), 0)
+			made.sample, _ = c.Detail(ctx, items[held].Ref) // without it, no target is offered
 		}
 		return made, nil
 	}, func() {
@@ -118,10 +126,9 @@ func (p *preview) Take(input tea.Msg) bool {
 		return false
 	case !p.shown():
 		p.guard.swallow()
+	case p.s.Burst && (p.guard.settling || !p.typed() && (key.Text != "" || key.Code == tea.KeyEnter)):
+		p.guard.tooFast()
 	case p.guard.settling:
-		if p.s.Burst {
-			p.guard.tooFast()
-		}
 	case !isKey && (!p.typed() || p.form.Focus == phraseField):
 		p.s.Say(themes.Warning, "A paste confirms nothing. Type it.")
 	case key.IsRepeat && (key.Text != "" || key.Code == tea.KeyEnter):
@@ -139,9 +146,9 @@ func (p *preview) Bindings() []ui.Binding {
 	case !p.shown():
 		return []ui.Binding{cancel}
 	case !p.confirmable() && p.onward != nil:
-		return []ui.Binding{ui.Bind("enter", "go on", "", p.onward), cancel}
+		return []ui.Binding{ui.Bind("enter", "go on", "", p.onward), cancel, p.addTarget()}
 	case !p.confirmable():
-		return append(p.body.Bindings(), ui.Bind("esc", "back", "", p.leave).Or("enter", "q"))
+		return append(p.body.Bindings(), ui.Bind("esc", "back", "", p.leave).Or("enter", "q"), p.addTarget())
 	case p.endpoint() != nil:
 		allow := ui.Bind("a", "allow it for this run", "", func() { p.guard.alone(func() { p.decideEndpoint(true) }) })
 		decline := ui.Bind("s", "saved evidence only", "", func() { p.decideEndpoint(false) })

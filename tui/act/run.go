@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -79,7 +80,11 @@ func (r *running) View(width, _ int) []ui.Line {
 	d.Add(ui.Meter(p.Done, p.Total, width-2))
 	d.Add(ui.Spread(ui.Strong(ui.Number(p.Done)+" of "+ui.Number(p.Total)), ui.Muted(left), width-2))
 	d.Blank()
-	d.Add(counts(p.Counts))
+	byOutcome := map[job.Outcome]int{}
+	for result, n := range p.Counts {
+		byOutcome[job.Outcome{Result: result}] = n
+	}
+	d.Add(counts(byOutcome))
 	d.Blank()
 	if r.stopping {
 		d.Warn("Stopping, once the write in hand has finished...")
@@ -89,9 +94,15 @@ func (r *running) View(width, _ int) []ui.Line {
 	return d.Lines
 }
 
-func counts(byResult map[job.Result]int) (line ui.Line) {
-	for _, result := range slices.Sorted(maps.Keys(byResult)) {
-		line = ui.Spaced(3, line, ui.Join(ui.Strong(ui.Number(byResult[result])+" "), ui.Result(result)))
+// needsALook orders outcomes, so that those which want attention come first.
+func needsALook(a, b job.Outcome) int {
+	order := []job.Result{job.Unknown, job.Changed, job.Refused, job.Unresolved, job.Skipped, job.Applied}
+	return cmp.Or(cmp.Compare(slices.Index(order, a.Result), slices.Index(order, b.Result)), cmp.Compare(b.Proof, a.Proof))
+}
+
+func counts(byOutcome map[job.Outcome]int) (line ui.Line) {
+	for _, outcome := range slices.Backward(slices.SortedFunc(maps.Keys(byOutcome), needsALook)) {
+		line = ui.Spaced(3, line, ui.Join(ui.Strong(ui.Number(byOutcome[outcome])+" "), ui.Outcome(&outcome)))
 	}
 	return line
 }
@@ -104,19 +115,17 @@ type result struct {
 	err    error
 	onward func()
 
-	counts map[job.Result]int
+	counts map[job.Outcome]int // without their notes
 	notes  []action.Tally
 	list   ui.List[action.JobOutcome]
 }
 
-// needsALook orders results, so that those which want attention come first.
-var needsALook = []job.Result{job.Unknown, job.Changed, job.Refused, job.Unresolved, job.Skipped, job.Applied}
-
 func newResult(report *action.Report) *result {
-	r := &result{report: report, counts: report.Counts(), notes: report.Notes()}
-	r.list.Reset(slices.SortedStableFunc(slices.Values(report.Outcomes), func(a, b action.JobOutcome) int {
-		return cmp.Compare(slices.Index(needsALook, a.Result), slices.Index(needsALook, b.Result))
-	}), 0)
+	r := &result{report: report, counts: map[job.Outcome]int{}, notes: report.Notes()}
+	for _, o := range report.Outcomes {
+		r.counts[job.Outcome{Result: o.Result, Proof: o.Proof}]++
+	}
+	r.list.Reset(slices.SortedStableFunc(slices.Values(report.Outcomes), func(a, b action.JobOutcome) int { return needsALook(a.Outcome, b.Outcome) }), 0)
 	return r
 }
 
@@ -164,7 +173,7 @@ func (r *result) View(width, height int) []ui.Line {
 		d.Warn("Nothing is applied yet. Run " + r.report.Run + " waits for a second admin, on the runs screen.")
 	case r.stopped():
 		d.Warn(ui.Count(r.report.Untouched, "job") + " not reached. Continue now, or later from the runs screen.")
-	case r.counts[job.Unknown] > 0:
+	case r.counts[job.Outcome{Result: job.Unknown}] > 0:
 		d.Warn("An unknown result may or may not have been written. Look at the job before acting again.")
 	}
 	if d.Blank(); len(r.report.Outcomes) == 0 {
@@ -175,14 +184,14 @@ func (r *result) View(width, height int) []ui.Line {
 		return d.Lines
 	}
 	for _, note := range r.notes[:min(len(r.notes), mostNotes)] {
-		d.Hang(ui.Strong(ui.Number(note.Count)+"  ").Right(9), themes.Text, text.Cut(note.Text, 2*width-30))
+		d.Hang(ui.Strong(ui.Number(note.Count)+"  ").Right(9), themes.Text, text.Cut(strings.TrimPrefix(note.Text, job.Applied.Word()+": "), 2*width-30))
 	}
 	d.Blank()
 	table := ui.NewTable(width, ui.Column{Title: "JOB", Width: 8}, ui.Column{Title: "QUEUE", Width: 12}, ui.Column{Title: "RESULT", Width: 10}, ui.Column{Title: "NOTE", Grow: true})
 	foot := ui.Doc{Width: width}
 	foot.Say(themes.Text, r.list.Under().Note)
 	d.Lines = append(d.Lines, r.list.Rows(table, height-len(d.Lines)-4, func(o *action.JobOutcome) []ui.Line {
-		return []ui.Line{ui.Text(o.ID.Short()), ui.Text(o.Queue), ui.Result(o.Result), ui.Muted(o.Note)}
+		return []ui.Line{ui.Text(o.ID.Short()), ui.Text(o.Queue), ui.Outcome(&o.Outcome), ui.Muted(o.Note)}
 	})...)
 	d.Blank()
 	return append(d.Lines, foot.Lines...)

@@ -157,7 +157,7 @@ func writeEntry(d *ui.Doc, e *action.Entry) {
 		if i == 0 {
 			d.Section("Outcomes")
 		}
-		d.Hang(named(outcome.Ref, ui.Result(outcome.Result)), themes.Muted, cmp.Or(outcome.Note, "-"))
+		d.Hang(named(outcome.Ref, ui.Outcome(&outcome.Outcome)), themes.Muted, cmp.Or(outcome.Note, "-"))
 	}
 	if listed > mostJobs {
 		d.Say(themes.Muted, "and "+ui.Number(listed-mostJobs)+" more: `indoubt audit --json` has them all")

@@ -56,17 +56,22 @@ func proof(d *ui.Doc, detail *console.Detail, now time.Time) {
 	}
 }
 
-// checks runs those that were not reached together, so that they do not bury the ones that were.
+// checks runs together the last ones if they are all missing for one reason, so that they do not bury the rest.
 func checks(d *ui.Doc, all []job.Check) {
 	var unreached []string
-	d.Checks(slices.DeleteFunc(slices.Clone(all), func(c job.Check) bool {
-		silent := c.Status == job.Missing && c.Detail == "" && c.Fix == ""
-		if silent {
-			unreached = append(unreached, c.Name)
+	var why string
+	for i, check := range slices.Backward(all) {
+		if check.Status != job.Missing || check.Fix != "" || i < len(all)-1 && check.Detail != why {
+			break
 		}
-		return silent
-	}))
-	d.Labelled("? missing", 10, themes.Muted, strings.Join(unreached, ", "))
+		unreached, why = slices.Insert(unreached, 0, check.Name), check.Detail
+	}
+	if len(unreached) < 2 {
+		d.Checks(all)
+		return
+	}
+	d.Checks(all[:len(all)-len(unreached)])
+	d.Labelled("? missing", 10, themes.Muted, ui.Phrases(": ", strings.Join(unreached, ", "), why))
 }
 
 // inclusion draws the way from the leaf to the root, with each sibling on the side where it is hashed in.

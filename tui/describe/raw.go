@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/indoubt/indoubt/core/console"
+	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -31,10 +32,18 @@ func Raw(d *ui.Doc, detail *console.Detail) {
 		d.Say(themes.Muted, ui.Phrases(", ", "from the "+string(e.Origin), e.Endpoint, status, ui.Clock(e.At), ui.Count(len(e.Body), "byte")))
 		body(d, e.Body)
 	}
-	if len(detail.Raw) > 0 {
-		d.Section("The job's record")
-		body(d, detail.Raw)
+	d.Section("The job's record")
+	body(d, RawRecord(detail.Job))
+}
+
+// RawRecord is the source's own record or, for a job that has no other, ours without its frozen bytes.
+func RawRecord(j job.Job) []byte {
+	if len(j.Raw) > 0 {
+		return j.Raw
 	}
+	j.Subject, j.Sections = nil, nil
+	encoded, _ := json.Marshal(j) // it holds nothing that cannot be encoded
+	return encoded
 }
 
 func body(d *ui.Doc, data []byte) {

@@ -62,7 +62,7 @@ func (v *Detail) showRaw(detail *console.Detail) {
 	for _, e := range slices.Backward(detail.Evidence) {
 		bodies = bodies.With(e.Basis, describe.Readable(e.Body))
 	}
-	bodies = bodies.With("record", describe.Readable(detail.Raw))
+	bodies = bodies.With("record", describe.Readable(describe.RawRecord(detail.Job)))
 	v.s.Show("raw", func(d *ui.Doc) { describe.Raw(d, detail) }, ui.Bind("y", "copy", "copy a piece of evidence", func() { askCopy(v.s, bodies) }))
 }
 

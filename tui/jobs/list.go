@@ -13,6 +13,7 @@ import (
 	"github.com/indoubt/indoubt/core/queues"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
+	"github.com/indoubt/indoubt/tui/setup"
 	"github.com/indoubt/indoubt/tui/ui"
 )
 
@@ -22,9 +23,10 @@ const previewDelay = 80 * time.Millisecond
 // List is the jobs that a filter matches.
 type List struct {
 	window
-	title string // stands for the filter, until that is changed
-	total ui.Loader[int]
-	marks marks
+	console *console.Console // that the window was read from
+	title   string           // stands for the filter, until that is changed
+	total   ui.Loader[int]
+	marks   marks
 	// side is the job under the cursor, on a screen with room for it.
 	side   *Detail
 	onShow []job.Ref
@@ -32,7 +34,7 @@ type List struct {
 
 // NewList returns a list, oldest job first.
 func NewList(s *ui.Session, filter query.Filter) *List {
-	l := &List{window: window{s: s, filter: filter}}
+	l := &List{window: window{s: s, filter: filter}, console: s.Console}
 	l.rows.Same = func(a, b *queues.Row) bool { return a.Ref() == b.Ref() && a.Kept == b.Kept }
 	l.loaded = func() {
 		l.marks.freshen(l.rows.Items())
@@ -52,6 +54,10 @@ func (*List) Title() string { return "jobs" }
 
 // Refresh implements ui.Screen.
 func (l *List) Refresh() {
+	if l.console != l.s.Console { // something was attached, and the old console's cursors mean nothing to the new one
+		l.console, l.filter = l.s.Console, setup.Retarget(l.filter)
+		l.restart(false)
+	}
 	filter := l.filter
 	l.refresh()
 	l.total.Load(l.s, func(ctx context.Context, c *console.Console) (int, error) { return c.Count(ctx, filter) }, nil)

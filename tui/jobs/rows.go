@@ -76,7 +76,7 @@ func (l *List) tally() ui.Line {
 	case l.marks.any():
 		marked = ui.In(themes.Accent, "* "+ui.Number(len(l.marks.jobs))+" marked")
 	}
-	if l.total.Loaded() {
+	if l.total.Loaded() && l.page.Loaded() {
 		where = ui.Text(ui.Number(l.position(l.total.Value)) + " of " + ui.Number(l.total.Value))
 	}
 	return ui.Spaced(2, marked, where)

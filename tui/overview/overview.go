@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/watch"
@@ -21,6 +22,7 @@ type Screen struct {
 	rows ui.List[row]
 	// placed is set once the cursor has been put on the top cause. From then on only the operator moves it.
 	placed  bool
+	console *console.Console
 	top     int // the first cause in view
 	welcome *setup.Menu
 }
@@ -69,6 +71,9 @@ func (o *Screen) Refresh() {
 		o.welcome = nil
 	} else if o.welcome == nil && o.s.Setup != nil {
 		o.welcome = setup.NewMenu(o.s)
+	}
+	if o.console != o.s.Console { // something was attached
+		o.console, o.placed = o.s.Console, false
 	}
 	if o.placed {
 		o.rows.Update(rows)

@@ -119,7 +119,9 @@ func (f *form) View(width, height int) []ui.Line {
 	if f.stop != nil {
 		d.Say(themes.Accent, "Testing it...")
 	}
-	d.Fail(f.err)
+	if !slices.ContainsFunc(f.checks, func(c job.Check) bool { return c.Status == job.Failed }) {
+		d.Fail(f.err) // or the checklist says it
+	}
 	d.Checks(f.checks)
 	return f.pager.View(d.Lines, width, height)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/hook"
@@ -43,6 +44,14 @@ func TargetFor(s *ui.Session, j *job.Job) (hook.Form, bool) {
 		}
 	}
 	return hook.Form{}, false
+}
+
+// Retarget drops a filter's terms on the target, since jobs take the name of one that has just been attached for them.
+func Retarget(f query.Filter) query.Filter {
+	if !slices.ContainsFunc(f, func(t query.Term) bool { return t.Field == query.Queue }) {
+		return f // it would come to match other queues
+	}
+	return slices.DeleteFunc(slices.Clone(f), func(t query.Term) bool { return t.Field == query.Target && !t.Not })
 }
 
 // Menu lists the queues that were found nearby, and then every kind that can be attached.

@@ -36,6 +36,8 @@ var Environ = []string{"TERM=xterm-256color", "LANG=en_US.UTF-8"}
 type Terminal struct {
 	TTY    *os.File
 	master *os.File
+	// resized stands in for the signal, which only a process that owns the terminal gets.
+	resized chan tui.Size
 
 	mu        sync.Mutex
 	screen    *vt.Emulator
@@ -89,6 +91,8 @@ func (t *Terminal) Start(command *exec.Cmd) error {
 // Run shows a console on the terminal. The function that it returns hangs up, and waits for the console to end.
 func (t *Terminal) Run(ctx context.Context, o tui.Options) (hangUp func() error) {
 	o.Input, o.Output, o.Environ = t.TTY, t.TTY, slices.Concat(Environ, o.Environ)
+	t.resized = make(chan tui.Size)
+	o.Resized = t.resized
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan error, 1)
 	go func() { ended <- tui.Run(ctx, o) }()
@@ -106,14 +110,17 @@ func (t *Terminal) Close() error {
 // Resize changes the window.
 func (t *Terminal) Resize(width, height int) error {
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	t.screen.Resize(width, height)
+	t.mu.Unlock()
+	if t.resized != nil {
+		t.resized <- tui.Size{Width: width, Height: height}
+	}
 	return pty.Setsize(t.master, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)})
 }
 
 var sequences = map[string]string{
 	"enter": "\r", "esc": "\x1b[27u", "tab": "\t", "space": " ", "backspace": "\x7f",
-	"up": "\x1b[A", "down": "\x1b[B", "right": "\x1b[C", "left": "\x1b[D", "pgup": "\x1b[5~", "pgdown": "\x1b[6~",
+	"shift+tab": "\x1b[Z", "up": "\x1b[A", "down": "\x1b[B", "right": "\x1b[C", "left": "\x1b[D", "pgup": "\x1b[5~", "pgdown": "\x1b[6~",
 }
 
 // Send writes bytes all at once, as a paste or a script does.
@@ -197,6 +204,21 @@ func (t *Terminal) Until(what string, wanted func(Frame) bool) (Frame, error) {
 // Await returns the first frame that shows every one of the texts. Runs of spaces and line breaks count as one space.
 func (t *Terminal) Await(texts ...string) (Frame, error) {
 	return t.Until(fmt.Sprintf("%q", texts), func(f Frame) bool { return f.Shows(texts...) })
+}
+
+// Confirm presses a key and awaits the texts. On a busy machine typed keys can reach
+// the console together; it then asks for the last one again, and is given it.
+func (t *Terminal) Confirm(key string, texts ...string) (Frame, error) {
+	const again = "came faster than typing"
+	for {
+		time.Sleep(4 * keyGap)
+		asked := t.Frame().Shows(again)
+		t.Press(key)
+		frame, err := t.Until(fmt.Sprintf("%q", texts), func(f Frame) bool { return f.Shows(texts...) || !asked && f.Shows(again) })
+		if err != nil || frame.Shows(texts...) {
+			return frame, err
+		}
+	}
 }
 
 // Shows reports whether the frame has every one of the texts, however they are spaced or wrapped.

@@ -86,6 +86,18 @@ var resultRoles = map[job.Result]themes.Role{
 // Result is a result's name in its style.
 func Result(r job.Result) Line { return In(resultRoles[r], r.Word()) }
 
+// Outcome names what became of a job: for a readback, what it proved.
+func Outcome(o *job.Outcome) Line {
+	switch o.Proof {
+	case job.Landed:
+		return In(themes.Good, "landed")
+	case job.NoEffect:
+		return In(themes.Accent, "no effect")
+	default:
+		return Result(o.Result)
+	}
+}
+
 var categories = map[job.Category]string{
 	job.ProviderProblem: "provider problem",
 	job.MissingEvidence: "missing evidence",
