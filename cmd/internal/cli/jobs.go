@@ -40,7 +40,12 @@ A leading "-" negates a term. The fields are:
 		Example: `  indoubt jobs --where 'state:held tenant:acme age>1h -target:mirror'
   indoubt jobs --sort -updated --limit 20
   indoubt jobs --where state:dead --json`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("a filter goes after --where, in quotes if it has spaces")
+			}
+			return nil
+		},
 	}, func(ctx context.Context, c *console.Console, _ []string) error {
 		filter, err := v.filter(c, where)
 		order, orderErr := parseOrder(sort)

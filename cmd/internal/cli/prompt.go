@@ -29,34 +29,48 @@ func (v *invocation) canPrompt() bool {
 	return IsTerminal(v.In) && IsTerminal(v.Out) && IsTerminal(v.Err)
 }
 
-// prompter reads the keyboard in the background, so that a wait for it can end with a context.
+// prompter reads the keyboard so that a wait for it can end early. It reads one byte at a time, and only
+// when asked: a read left waiting after the last answer would stop a process that is sent to the background.
 type prompter struct {
 	io.Writer
-	keys    chan byte
-	stopped <-chan struct{}
-	heard   strings.Builder
+	keyboard io.Reader
+	stopped  <-chan struct{}
+	pending  chan []byte // the read in progress, which gives nothing once the input has ended
+	heard    strings.Builder
+}
+
+// next returns a key, or nothing if the input ends, the command is stopped or the timeout comes first.
+func (p *prompter) next(timeout <-chan time.Time) []byte {
+	if p.pending == nil {
+		p.pending = make(chan []byte, 1)
+		go func(result chan<- []byte) {
+			key := make([]byte, 1)
+			n, _ := io.ReadFull(p.keyboard, key) // any failure ends the input
+			result <- key[:n]
+		}(p.pending)
+	}
+	select {
+	case key := <-p.pending:
+		p.pending = nil
+		return key
+	case <-p.stopped:
+	case <-timeout:
+	}
+	return nil
 }
 
 func (p *prompter) Read(buffer []byte) (int, error) {
-	select {
-	case key, open := <-p.keys:
-		if open {
-			buffer[0] = key
-			p.heard.WriteByte(key)
-			return 1, nil
-		}
-	case <-p.stopped:
+	key := p.next(nil)
+	if len(key) == 0 {
+		return 0, io.EOF
 	}
-	return 0, io.EOF
+	p.heard.Write(key)
+	return copy(buffer, key), nil
 }
 
 func (p *prompter) discardUntilQuiet() {
-	for open := true; open; {
-		select {
-		case _, open = <-p.keys:
-		case <-time.After(quiet):
-			return
-		}
+	for len(p.next(time.After(quiet))) > 0 {
+		continue
 	}
 }
 
@@ -70,16 +84,9 @@ func (v *invocation) prompt(ctx context.Context, question string, read func(*ter
 	}
 	defer term.Restore(fd, saved) //nolint:errcheck // it fails only on a terminal that has gone
 	if v.prompts == nil {
-		v.prompts = &prompter{Writer: v.Err, keys: make(chan byte), stopped: ctx.Done()}
-		go func() {
-			defer close(v.prompts.keys)
-			for key := make([]byte, 1); ; v.prompts.keys <- key[0] {
-				if _, err := io.ReadFull(v.In, key); err != nil {
-					return
-				}
-			}
-		}()
+		v.prompts = &prompter{Writer: v.Err, keyboard: v.In, stopped: ctx.Done()}
 	}
+	defer v.prompts.heard.Reset()
 	terminal := term.NewTerminal(v.prompts, text.Line(question))
 	if width, height, err := term.GetSize(fd); err == nil && width > 0 {
 		_ = terminal.SetSize(width, height) // it fails only on a terminal that has gone
@@ -110,7 +117,6 @@ func (v *invocation) askTyped(ctx context.Context, question string) (string, err
 		v.prompts.discardUntilQuiet()
 		t.SetBracketedPasteMode(true)
 		defer t.SetBracketedPasteMode(false)
-		v.prompts.heard.Reset()
 		answer, err := t.ReadLine()
 		if strings.Contains(v.prompts.heard.String(), pasteStart) {
 			return "", problem.Refused("a confirmation must be typed, not pasted, so nothing was done")

@@ -79,6 +79,9 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 	if in.ReadOnly {
 		return serveRemote(ctx)
 	}
+	if err := in.Store.Writable(ctx); err != nil {
+		return err
+	}
 	e := in.Engine(hooks)
 	if f.restored {
 		held, err := e.HoldUnfinished(ctx)
