@@ -62,10 +62,10 @@ func SecretURL(u *url.URL) {
 // Redact removes registered secrets, anything shaped like a credential, and
 // every URL's userinfo, path and query.
 func Redact(s string) string {
+	s = RedactSecrets(s) // first, since cutting a URL short could leave part of one
 	if strings.Contains(s, ":/") || strings.Contains(s, `:\/`) {
 		s = urlPattern.ReplaceAllString(s, "$1$2")
 	}
-	s = RedactSecrets(s)
 	// Most errors hold no such word, and the pattern costs far more than looking for one.
 	if lower := strings.ToLower(s); slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(lower, word) }) {
 		s = credentialPattern.ReplaceAllString(s, "${1}"+redacted)

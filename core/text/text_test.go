@@ -79,3 +79,10 @@ func FuzzSafe(f *testing.F) {
 		}
 	})
 }
+
+func TestCuttingAURLLeavesNoPartOfASecret(t *testing.T) {
+	text.Secret("hunter/2#two")
+	if got := text.Safe("dial postgres://ops:hunter/2#two@db/jobs failed"); got != "dial postgres://db failed" {
+		t.Errorf("got %q", got)
+	}
+}
