@@ -62,14 +62,16 @@ type Verifier struct {
 func (v *Verifier) Run(ctx context.Context, p Policy) (Report, error) {
 	started := time.Now()
 	report := Report{Started: v.Store.Now(), Offline: p.Offline}
-	var errs []error
 	sample, err := v.sample(ctx, p, &report)
 	for group, ids := range sample {
 		for some := range slices.Chunk(ids, 100) {
-			errs = append(errs, v.verify(ctx, p, group, some, &report))
+			if failure := v.verify(ctx, p, group, some, &report); failure != nil {
+				err = errors.Join(err, queues.Failure{Queue: group.queue, Err: failure})
+				break
+			}
 		}
 	}
-	report.Duration, err = time.Since(started), errors.Join(append(errs, err)...)
+	report.Duration = time.Since(started)
 	if v.Observe != nil {
 		v.Observe(report, err)
 	}
@@ -113,7 +115,9 @@ func (v *Verifier) sample(ctx context.Context, p Policy, report *Report) (map[gr
 	}
 	rand.Shuffle(len(picks), func(a, b int) { picks[a], picks[b] = picks[b], picks[a] })
 	sample := map[group][]job.ID{}
-	for _, picked := range picks[:min(len(picks), int(math.Ceil(float64(report.Eligible)*p.SampleRate)))] {
+	const slack = 1e-9 // so that 7% of 100 is not rounded up from 7.000000000000001
+	share := int(math.Ceil(float64(report.Eligible)*p.SampleRate - slack))
+	for _, picked := range picks[:min(len(picks), max(share, 0))] {
 		sample[picked.group] = append(sample[picked.group], picked.id)
 	}
 	return sample, unread
@@ -122,10 +126,14 @@ func (v *Verifier) sample(ctx context.Context, p Policy, report *Report) (map[gr
 func (v *Verifier) verify(ctx context.Context, p Policy, g group, ids []job.ID, report *Report) error {
 	started := time.Now()
 	reconciler := reconcile.Reconciler{Store: v.Store, Targets: v.Targets}
+	var unread error
 	var jobs []job.Job
 	var cases []*reconcile.Case
 	for _, loaded := range v.Queues.Source(g.queue, false).Queue.Load(ctx, ids) {
-		if loaded.Err != nil || loaded.Value.Subject == nil {
+		if loaded.Err != nil && !errors.Is(loaded.Err, port.ErrNotFound) {
+			unread = loaded.Err
+		}
+		if loaded.Value.Subject == nil {
 			report.Skipped++
 			continue
 		}
@@ -136,12 +144,13 @@ func (v *Verifier) verify(ctx context.Context, p Policy, g group, ids []job.ID, 
 	}
 	// A stored proof that no longer verifies is a failure, whatever the target says today.
 	var sound []*reconcile.Case
+	proven := make([]bool, len(cases))
 	for i, c := range cases {
-		if !jobs[i].Verdict.Is(job.Landed) || c.Verdict.Is(job.Landed) {
+		if proven[i] = c.Verdict.Is(job.Landed); proven[i] || !jobs[i].Verdict.Is(job.Landed) {
 			sound = append(sound, c)
 		}
 	}
-	if !p.Offline {
+	if !p.Offline && len(sound) > 0 {
 		v.recheck(ctx, v.Targets.Named(g.target), sound, report)
 		if err := reconciler.CrossCheck(ctx, sound); err != nil {
 			return err
@@ -154,12 +163,12 @@ func (v *Verifier) verify(ctx context.Context, p Policy, g group, ids []job.ID, 
 		if failed {
 			report.Failures, batch.Docs = append(report.Failures, finding), append(batch.Docs, port.FindingDoc(finding))
 		}
-		if failed || c.Fresh == len(c.Evidence) { // a first proof is what later runs check consistency against
+		if failed || !proven[i] && c.Verdict.Is(job.Landed) { // a first proof is what later runs check consistency against
 			batch.Evidence = append(batch.Evidence, c.Unarchived()...)
 		}
 	}
 	_, err := v.Store.Commit(ctx, batch)
-	return err
+	return errors.Join(unread, err)
 }
 
 func (v *Verifier) recheck(ctx context.Context, target *port.Target, cases []*reconcile.Case, report *Report) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -15,6 +16,9 @@ import (
 
 // ParseSchedule reads a five-field cron line, or a form such as "@hourly" or "@every 10m".
 func ParseSchedule(line string) (cron.Schedule, error) {
+	if strings.Contains(line, "TZ=") && !strings.Contains(line, " ") { // the parser panics on a zone with nothing after it
+		return nil, problem.BadInput("%q is not a cron schedule: it has only a time zone", line)
+	}
 	schedule, err := cron.ParseStandard(line)
 	if err != nil {
 		return nil, problem.BadInput("%q is not a cron schedule: %w", line, err)
