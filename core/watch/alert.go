@@ -29,7 +29,13 @@ type Alert struct {
 	Next    string `json:"next"`
 }
 
-func (t Thresholds) check(q *Queue, h *history) []Alert {
+// stopped is how many jobs became dead or held within a span.
+type stopped struct {
+	jobs int
+	span time.Duration
+}
+
+func (t Thresholds) check(q *Queue, h *history, counted stopped) []Alert {
 	var alerts []Alert
 	fire := func(name, next, format string, args ...any) {
 		alerts = append(alerts, Alert{Queue: q.Name, Name: name, Summary: fmt.Sprintf(format, args...), Next: next})
@@ -40,8 +46,12 @@ func (t Thresholds) check(q *Queue, h *history) []Alert {
 	if t.Depth > 0 && t.deep(q, h) {
 		fire("depth", "Check that the target is reachable and the worker is healthy.", "%d jobs are waiting", q.Depth())
 	}
-	if failed := h.Latest.Failed - h.covering(flowSpan)[0].Failed; t.DeadLetters > 0 && failed >= t.DeadLetters && h.Latest.Held+h.Latest.Dead > 0 {
-		fire("dead_letters", "Find their cause, fix it, then read back or requeue.", "%d more dead or held in the last %s", failed, Span(max(q.Flow.Span, SampleInterval)))
+	recent := stopped{jobs: h.Latest.Failed - h.covering(flowSpan)[0].Failed, span: max(q.Flow.Span, SampleInterval)}
+	if counted.jobs > recent.jobs {
+		recent = counted
+	}
+	if t.DeadLetters > 0 && recent.jobs >= t.DeadLetters && h.Latest.Held+h.Latest.Dead > 0 {
+		fire("dead_letters", "Find their cause, fix it, then read back or requeue.", "%d more dead or held in the last %s", recent.jobs, Span(recent.span))
 	}
 	// Over a short span, a few retries would read as a high rate.
 	if t.Retries > 0 && q.Flow.Retries*min(q.Flow.Span.Minutes(), 1) >= t.Retries {

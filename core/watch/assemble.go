@@ -19,16 +19,17 @@ func (w *Watcher) Snapshot() *Snapshot {
 	defer w.mu.Unlock()
 	// It ages even when no poll returns, since that is when queues must be seen to go stale.
 	if now := w.Store.Now(); w.snapshot == nil || now.Sub(w.snapshot.At) >= w.Interval {
-		w.snapshot = w.assemble(now)
+		w.snapshot = w.assemble(now, now)
 	}
 	return w.snapshot
 }
 
-func (w *Watcher) assemble(now time.Time) *Snapshot {
+// assemble counts a queue as stale if it had been silent for too long when the snapshot was asked for.
+func (w *Watcher) assemble(asked, now time.Time) *Snapshot {
 	s := &Snapshot{At: now, Team: w.team, Causes: []Cause{}, Alerts: []Alert{}}
 	for _, state := range w.queues {
-		q := w.view(state, now)
-		s.Queues, s.Alerts = append(s.Queues, q), append(s.Alerts, w.Thresholds.check(&q, &state.history)...)
+		q := w.view(state, asked)
+		s.Queues, s.Alerts = append(s.Queues, q), append(s.Alerts, w.Thresholds.check(&q, &state.history, state.stopped)...)
 		for _, group := range q.Groups {
 			if group.Count > 0 && !group.State.Finished() && (group.Code != "" || group.State == job.Held || group.State == job.Dead) {
 				s.Causes = append(s.Causes, Cause{Queue: q.Name, Group: group, Trend: group.Count - state.earlier[0].counts[group.GroupKey]})
@@ -47,13 +48,13 @@ func (w *Watcher) assemble(now time.Time) *Snapshot {
 
 var urgency = map[job.State]int{job.Held: 2, job.Dead: 1}
 
-func (w *Watcher) view(state *queueState, now time.Time) Queue {
+func (w *Watcher) view(state *queueState, asked time.Time) Queue {
 	q := Queue{
 		Name: state.source.Name, Kind: state.source.Kind, ReadAt: state.readAt, Error: text.Error(state.err), ErrorKind: problem.KindOf(state.err),
 		Summary: state.summary, Counts: map[job.State]int{}, Flow: state.history.flow(), History: state.history.Samples,
 	}
 	lastNews := slices.MaxFunc([]time.Time{state.readAt, w.started}, time.Time.Compare)
-	q.Stale = state.err != nil || now.Sub(lastNews) > 2*w.Interval+3*time.Second
+	q.Stale = state.err != nil || asked.Sub(lastNews) > 2*w.Interval+3*time.Second
 	for _, jobState := range job.States {
 		q.Counts[jobState] = q.Count(jobState)
 	}

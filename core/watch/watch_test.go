@@ -166,3 +166,50 @@ func TestViewersShareReads(t *testing.T) {
 		t.Errorf("50 viewers made %d listings", n)
 	}
 }
+
+func TestAOneShotCheckSeesDeadLettersThatNobodyWatchedArrive(t *testing.T) {
+	log := &model.Log{Name: "log", Style: model.Witness, OnSend: model.Always(model.Invalid)}
+	r := adaptertest.NewRig(t, console.Options{}, log.Target())
+	check := func(want string) {
+		t.Helper()
+		r.Console = console.NewSystem(console.Options{Store: r.Store, Targets: r.Targets, Thresholds: watch.DefaultThresholds}).Console(console.Session{Actor: r.Info().Actor})
+		if got := firing(t, r); got != want {
+			t.Fatalf("firing: %q, want %q", got, want)
+		}
+	}
+	submit(r, 0, 3)
+	r.Work()
+	check("dead_letters") // the first check ever
+	r.Wait(2 * time.Hour)
+	check("")
+	r.Wait(time.Hour)
+	submit(r, 3, 4)
+	r.Work()
+	r.Wait(time.Hour)
+	check("dead_letters") // between two checks that are hours apart
+	r.Wait(10 * time.Minute)
+	check("")
+}
+
+// slow is a target whose probe runs into its timeout.
+type slow struct {
+	port.Prover
+	wait func()
+}
+
+func (s slow) Probe(context.Context) error {
+	s.wait()
+	return context.DeadlineExceeded
+}
+
+func TestASlowTargetDoesNotMakeAOneShotStatusCallQueuesStale(t *testing.T) {
+	var r *adaptertest.Rig
+	target := (&model.Log{Name: "log", Style: model.Witness}).Target()
+	var updates <-chan struct{}
+	target.Prover = slow{target.Prover, func() { <-updates; r.Wait(6 * time.Second) }}
+	r = adaptertest.NewRig(t, console.Options{}, target)
+	updates = r.Updates(t.Context())
+	if s := r.Status(t.Context()); s.Queues[0].Stale || s.Targets[0].Reachable {
+		t.Errorf("%+v", s)
+	}
+}

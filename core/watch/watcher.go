@@ -11,6 +11,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/queues"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -54,6 +55,8 @@ type queueState struct {
 	readAt  time.Time
 	err     error
 	history history
+	// stopped is counted by a one-shot poll, which has not watched the jobs arrive.
+	stopped stopped
 	loaded  bool
 	savedAt time.Time
 	// earlier holds the causes' counts, about a minute apart, back to flowSpan.
@@ -80,7 +83,7 @@ func New(o Options) *Watcher {
 
 // Run polls until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	w.each(func(interval time.Duration, nudge <-chan struct{}, poll func(context.Context)) {
+	w.each(false, func(interval time.Duration, nudge <-chan struct{}, poll func(context.Context)) {
 		for ctx.Err() == nil {
 			poll(ctx)
 			select {
@@ -92,16 +95,19 @@ func (w *Watcher) Run(ctx context.Context) {
 	})
 }
 
-// Poll reads everything once, and returns the result.
+// Poll reads everything once, and returns the result. Waiting for one slow answer makes no other stale.
 func (w *Watcher) Poll(ctx context.Context) *Snapshot {
-	w.each(func(_ time.Duration, _ <-chan struct{}, poll func(context.Context)) { poll(ctx) })
-	return w.Snapshot()
+	asked := w.Store.Now()
+	w.each(true, func(_ time.Duration, _ <-chan struct{}, poll func(context.Context)) { poll(ctx) })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.assemble(asked, w.Store.Now())
 }
 
-func (w *Watcher) each(run func(interval time.Duration, nudge <-chan struct{}, poll func(context.Context))) {
+func (w *Watcher) each(once bool, run func(interval time.Duration, nudge <-chan struct{}, poll func(context.Context))) {
 	var running sync.WaitGroup
 	for _, q := range w.queues {
-		running.Go(func() { run(w.Interval, q.nudge, func(ctx context.Context) { w.pollQueue(ctx, q) }) })
+		running.Go(func() { run(w.Interval, q.nudge, func(ctx context.Context) { w.pollQueue(ctx, q, once) }) })
 	}
 	for i, target := range w.Targets.All {
 		if prober, ok := target.Prover.(port.Prober); ok {
@@ -150,7 +156,7 @@ func (w *Watcher) update(change func()) {
 	}
 }
 
-func (w *Watcher) pollQueue(ctx context.Context, q *queueState) {
+func (w *Watcher) pollQueue(ctx context.Context, q *queueState, once bool) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	var team Team
@@ -169,8 +175,12 @@ func (w *Watcher) pollQueue(ctx context.Context, q *queueState) {
 			summary, err = w.summarise(ctx, q.source)
 		}
 	}
-	remembered := w.recallHistory(ctx, q)
-	now := w.Store.Now()
+	past := w.recallHistory(ctx, q)
+	var counted stopped
+	if once && err == nil && w.Thresholds.DeadLetters > 0 && summary.Count(job.Held, job.Dead) > 0 {
+		counted = w.countStopped(ctx, q.source, past.Latest.At)
+	}
+	var save []port.Doc
 	w.update(func() {
 		if q.err = err; err != nil {
 			return
@@ -179,17 +189,30 @@ func (w *Watcher) pollQueue(ctx context.Context, q *queueState) {
 			w.team = team
 		}
 		if !q.loaded {
-			q.history, q.loaded = remembered, true
+			q.history, q.loaded = past, true
 		}
-		q.summary, q.readAt = summary, now
+		now := w.Store.Now()
+		q.summary, q.readAt, q.stopped = summary, now, counted
 		q.history.observe(&summary, now)
 		q.rememberCauses(now)
+		if !w.ReadOnly && now.Sub(q.savedAt) >= saveInterval {
+			q.savedAt, save = now, []port.Doc{port.Doc{Kind: kindHistory, Key: q.source.Name, Version: port.AnyVersion}.With(q.history)}
+		}
 	})
-	if err == nil && !w.ReadOnly && now.Sub(q.savedAt) >= saveInterval {
-		q.savedAt = now
-		doc := port.Doc{Kind: kindHistory, Key: q.source.Name, Version: port.AnyVersion}
-		_, _ = w.Store.Commit(ctx, port.Batch{Docs: []port.Doc{doc.With(q.history)}}) // a gap in a chart is all that a failure costs
+	if save != nil {
+		_, _ = w.Store.Commit(ctx, port.Batch{Docs: save}) // a gap in a chart is all that a failure costs
 	}
+}
+
+// countStopped asks the queue for the jobs that became dead or held lately, or since anyone last looked.
+func (w *Watcher) countStopped(ctx context.Context, source *port.Attached, lastLook time.Time) stopped {
+	now, span := w.Store.Now(), flowSpan
+	if !lastLook.IsZero() {
+		span = max(span, now.Sub(lastLook))
+	}
+	// If the count fails, the history alone decides.
+	jobs, _ := source.Queue.Count(ctx, query.Filter{}.WithStates(job.Held, job.Dead).WithTime(query.Idle, query.Less, span), now)
+	return stopped{jobs, span}
 }
 
 // summarise adds the jobs kept from an attached queue to its own.
@@ -203,8 +226,11 @@ func (w *Watcher) summarise(ctx context.Context, source *port.Attached) (job.Sum
 }
 
 func (w *Watcher) recallHistory(ctx context.Context, q *queueState) history {
-	if q.loaded {
-		return history{}
+	w.mu.Lock()
+	known, loaded := q.history, q.loaded
+	w.mu.Unlock()
+	if loaded {
+		return known
 	}
 	remembered, _, _ := port.Read[history](ctx, w.Store, kindHistory, q.source.Name) // without it, the charts start empty
 	return remembered
