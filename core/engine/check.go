@@ -25,7 +25,7 @@ const (
 var inDoubt = []job.State{job.Confirming, job.Held, job.Abandoned}
 
 func (r *route) nextCheck(record *job.Record, now time.Time) time.Time {
-	if !r.Watched && r.Driver == nil {
+	if !r.Watched && record.Queue == job.NativeQueue {
 		return never
 	}
 	backoff := job.Retry{Initial: r.Retry.Initial, Max: maxCheckDelay, Multiplier: 2, Jitter: r.Retry.Jitter}
@@ -58,9 +58,12 @@ func (e *Engine) WatchCleared(ctx context.Context) {
 
 func (r *route) readBack(ctx context.Context, due port.Due) (int, error) {
 	e := r.engine
-	if ready, err := r.hasDue(ctx, due); !ready {
+	next, err := e.Store.NextDue(ctx, due)
+	if err != nil || next.IsZero() || next.After(e.Store.Now()) {
 		return 0, err
 	}
+	r.setChecking(due.Kept, next)
+	defer r.setChecking(due.Kept, never)
 	// Scheduling the next check first is what shares the work out, and survives a crash during this one.
 	records, err := e.Store.Claim(ctx, due, func(record *job.Record, now time.Time) {
 		record.Checks++
@@ -101,6 +104,12 @@ func (r *route) readBack(ctx context.Context, due port.Due) (int, error) {
 		}
 	}
 	return len(records), err
+}
+
+func (r *route) setChecking(kept bool, due time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.checking[kept] = due
 }
 
 // followUp decides what becomes of a job that a check did not settle.

@@ -9,11 +9,15 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/query"
 )
 
 const (
 	// checkHorizon is the longest that a drain waits for a held job's next check.
 	checkHorizon = 20 * time.Second
+	// checkWindow is for how long after a job last moved a drain waits for checks at all.
+	// Among many held jobs, one is always about to be checked.
+	checkWindow = 2 * checkHorizon
 	// patience is how many failures in a row make a drain give up on a target, or on the store.
 	patience = 8
 )
@@ -25,11 +29,17 @@ func (e *Engine) Drain(ctx context.Context) error {
 	for _, r := range e.routes {
 		r.open = 1 // until a driver's first pass says otherwise
 	}
+	e.lastMove.Store(e.Store.Now().UnixMilli())
 	go func() { e.Run(running); close(stopped) }()
 	defer func() { stop(); <-stopped }()
 
 	// A job can slip between two reads of different states, so one quiet look is not enough.
 	for quiet, failures := 0, 0; ctx.Err() == nil; {
+		select {
+		case err := <-e.broken:
+			return err
+		default:
+		}
 		moving, stalled, err := e.outlook(ctx)
 		switch {
 		case err != nil && ctx.Err() == nil:
@@ -61,23 +71,30 @@ func (e *Engine) outlook(ctx context.Context) (moving bool, stalled, err error) 
 }
 
 func (r *route) outlook(ctx context.Context) (moving bool, stalled, err error) {
+	if checking, err := r.checkComing(ctx); checking || err != nil {
+		return checking, nil, err
+	}
 	r.mu.Lock()
 	trouble, troubles, open := r.trouble, r.troubles, r.open
 	r.mu.Unlock()
 	store := r.engine.Store
+	down := problem.Unreachable("jobs are waiting for target %s: %s", r.Name, cmp.Or(trouble, "its breaker is open"))
+	if r.Driver != nil {
+		if troubles == 0 {
+			return open > 0, nil, nil
+		}
+		unfinished := query.Filter{}.With(query.Target, r.Name).WithStates(job.Queued, job.Retrying, job.Sending, job.Confirming, job.Held)
+		if jobs, err := store.Jobs(job.NativeQueue).Count(ctx, unfinished, store.Now()); jobs == 0 || troubles < patience {
+			return jobs > 0, nil, err
+		}
+		return false, down, nil
+	}
 	within := func(horizon time.Duration, states ...job.State) bool {
 		next, failure := store.NextDue(ctx, port.Due{Target: r.Name, States: states})
 		err = errors.Join(err, failure)
 		return !next.IsZero() && next.Sub(store.Now()) <= horizon
 	}
-	down := problem.Unreachable("jobs are waiting for target %s: %s", r.Name, cmp.Or(trouble, "its breaker is open"))
-	if r.Driver != nil {
-		if troubles >= patience {
-			return false, down, nil
-		}
-		return open > 0 || troubles > 0, nil, nil
-	}
-	if within(r.lease(), job.Sending) || within(checkHorizon, job.Confirming, job.Held) {
+	if within(r.lease(), job.Sending) {
 		return true, nil, err
 	}
 	if !within(max(r.Retry.Max, checkHorizon), waiting...) {
@@ -90,4 +107,31 @@ func (r *route) outlook(ctx context.Context) (moving bool, stalled, err error) {
 		return true, nil, err
 	}
 	return false, down, err
+}
+
+// checkComing reports whether a check that a drain waits for is near or under way.
+// A cleared job cannot move, so it is waited for only if it is already due.
+func (r *route) checkComing(ctx context.Context) (bool, error) {
+	now := r.engine.Store.Now()
+	cutoff := time.UnixMilli(r.engine.lastMove.Load()).Add(checkWindow)
+	by := func(due, limit time.Time) bool { return !due.IsZero() && !due.After(limit) && !due.After(cutoff) }
+	type look struct {
+		due   port.Due
+		until time.Time
+	}
+	cleared := []job.State{job.Abandoned}
+	looks := []look{{port.Due{Target: r.Name, States: cleared, Kept: true}, now}}
+	if r.Driver == nil {
+		looks = append(looks, look{port.Due{Target: r.Name, States: cleared}, now},
+			look{port.Due{Target: r.Name, States: []job.State{job.Confirming, job.Held}}, now.Add(checkHorizon)})
+	}
+	for _, l := range looks {
+		if next, err := r.engine.Store.NextDue(ctx, l.due); err != nil || by(next, l.until) {
+			return err == nil, err
+		}
+	}
+	// This comes last, since a check is noted here before its claim puts the job's next one far off.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return by(r.checking[false], cutoff) || by(r.checking[true], cutoff), nil
 }

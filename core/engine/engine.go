@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
@@ -46,6 +47,9 @@ type Engine struct {
 	id         string
 	reconciler reconcile.Reconciler
 	routes     []*route
+	// broken has the error of a task that keeps failing, for a drain to give up on.
+	broken   chan error
+	lastMove atomic.Int64 // when a job last changed state, in Unix milliseconds
 }
 
 // route is one target with the engine's own state about it.
@@ -59,15 +63,17 @@ type route struct {
 	troubles  int       // such failures in a row
 	notBefore time.Time // when to try again
 	open      int       // what a driver's last pass left open
+	// checking holds when each check under way fell due: of native jobs, and (true) of kept ones.
+	checking map[bool]time.Time
 }
 
 // New returns an engine. It does nothing until Run, Drain or Pass.
 func New(o Options) *Engine {
 	o.Poll = cmp.Or(o.Poll, 250*time.Millisecond)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	e := &Engine{Options: o, id: token(), reconciler: reconcile.Reconciler{Store: o.Store, Targets: o.Targets}}
+	e := &Engine{Options: o, id: token(), reconciler: reconcile.Reconciler{Store: o.Store, Targets: o.Targets}, broken: make(chan error, 1)}
 	for _, target := range o.Targets.All {
-		e.routes = append(e.routes, &route{Target: target, engine: e, breaker: breaker{rule: target.Breaker}})
+		e.routes = append(e.routes, &route{Target: target, engine: e, breaker: breaker{rule: target.Breaker}, checking: map[bool]time.Time{}})
 	}
 	return e
 }
@@ -113,8 +119,13 @@ func (e *Engine) Pass(ctx context.Context) (int, error) {
 
 // Run works until ctx ends, then waits for what is in flight. Failures are logged and tried again.
 func (e *Engine) Run(ctx context.Context) {
-	for err := e.askSentinels(ctx); err != nil && ctx.Err() == nil; err = e.askSentinels(ctx) {
+	for failures := 1; ctx.Err() == nil; failures++ {
+		err := e.askSentinels(ctx)
+		if err == nil || ctx.Err() != nil {
+			break
+		}
 		e.Log.Error("nothing is sent until the store has been checked", "error", text.Error(err))
+		e.failed(failures, err)
 		sleep(ctx, time.Second, nil)
 	}
 	var running sync.WaitGroup
@@ -144,6 +155,7 @@ func (e *Engine) Run(ctx context.Context) {
 // repeat runs a task back to back while it finds work, and otherwise at intervals.
 func (e *Engine) repeat(ctx context.Context, t task, interval time.Duration, wake <-chan struct{}) {
 	var lastFailure string
+	failures := 0
 	for ctx.Err() == nil {
 		handled, err := t.run(ctx)
 		if failure := text.Fold(text.Error(err)); failure != lastFailure && ctx.Err() == nil {
@@ -154,9 +166,26 @@ func (e *Engine) repeat(ctx context.Context, t task, interval time.Duration, wak
 			}
 		}
 		if err != nil {
+			failures++
+			e.failed(failures, err)
 			sleep(ctx, max(interval, time.Second), nil)
-		} else if handled == 0 {
+		} else if failures = 0; handled == 0 {
 			sleep(ctx, interval, wake)
+		}
+	}
+}
+
+// targetError is a failure of one target, which does not keep the others from draining.
+type targetError struct{ error }
+
+func (e targetError) Unwrap() error { return e.error }
+
+// failed tells a drain once the same work has failed too often in a row.
+func (e *Engine) failed(inARow int, err error) {
+	if inARow >= patience && !errors.As(err, &targetError{}) {
+		select {
+		case e.broken <- err:
+		default:
 		}
 	}
 }
@@ -181,6 +210,7 @@ func (e *Engine) moved(r *job.Record, from job.State) {
 	if r.State == from {
 		return
 	}
+	e.lastMove.Store(e.Store.Now().UnixMilli())
 	if r.State == job.Held || r.State == job.Dead {
 		e.Log.Warn("job "+string(r.State), "job", r.ID, "target", r.Subject.Target, "blocker", r.GroupKey().Code, "error", r.Error)
 	}
@@ -194,7 +224,9 @@ func (r *route) drive(ctx context.Context) (int, error) {
 	r.note(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.open = activity.Open
+	if r.open = activity.Open; err != nil {
+		err = targetError{err}
+	}
 	return activity.Moved, err
 }
 
