@@ -3,18 +3,13 @@ package action
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/indoubt/indoubt/core/job"
-	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -112,7 +107,7 @@ func (g *Gate) Apply(ctx context.Context, plan *Plan, c Confirmation, progress f
 		return report, err
 	}
 	err := r.work(ctx, progress)
-	return report, errors.Join(err, r.end(context.WithoutCancel(ctx)))
+	return report, cmp.Or(err, r.end(context.WithoutCancel(ctx), err))
 }
 
 func (g *Gate) checkConfirmation(plan *Plan, c *Confirmation) (err error) {
@@ -121,8 +116,8 @@ func (g *Gate) checkConfirmation(plan *Plan, c *Confirmation) (err error) {
 		return err
 	case g.Remote && len(c.Allow) > 0:
 		return problem.Refused("a remote operator cannot allow a new endpoint").Then("ask for it to be configured as a target")
-	case c.Rate < 0:
-		return problem.BadInput("a rate cannot be negative")
+	case c.Rate < 0 || math.IsNaN(c.Rate):
+		return problem.BadInput("a rate is a positive number of jobs a second")
 	case plan.Tier == job.Routine:
 		return nil
 	case !plan.Accepts(c.Phrase):
@@ -131,134 +126,4 @@ func (g *Gate) checkConfirmation(plan *Plan, c *Confirmation) (err error) {
 		return problem.Refused("%s needs a reason", plan.Action)
 	}
 	return nil
-}
-
-// run is one plan being applied.
-type run struct {
-	gate         *Gate
-	plan         *Plan
-	confirmation Confirmation
-	report       *Report
-	status       job.Run
-	doc          port.Doc
-}
-
-func (r *run) entry(phase Phase, summary string) Entry {
-	return Entry{Phase: phase, Run: r.status.ID, Action: r.plan.Action, Reason: r.confirmation.Reason, Summary: summary}
-}
-
-// begin records the intent. If the connection drops after it, the trail shows a run with no end.
-func (r *run) begin(ctx context.Context) (err error) {
-	g, total, now := r.gate, len(r.plan.Applicable()), r.gate.Store.Now()
-	r.status = job.Run{ID: strings.ToLower(rand.Text()[:10]), Action: r.plan.Action, Started: now}
-	r.doc = port.Doc{Kind: port.KindRun, Key: r.status.ID}
-	if r.plan.Follows != nil {
-		if err := r.takeOver(ctx); err != nil {
-			return err
-		}
-	}
-	r.status.Actor, r.status.Reason, r.status.Status, r.status.Done, r.status.Total = g.Actor, r.confirmation.Reason, job.Running, 0, total
-	entry := r.entry(PhaseIntent, fmt.Sprintf("applies to %d of %d selected", total, len(r.plan.Items)))
-	entry.Plan = r.plan
-	for _, url := range r.confirmation.Allow {
-		entry.Allowed = append(entry.Allowed, text.Safe(url))
-	}
-	if g.TwoAdmins && r.plan.Tier == job.Destructive && !r.status.Approved {
-		entry.Phase, r.status.Status, r.report.Proposed = PhaseProposed, job.AwaitingApproval, true
-	}
-	if r.status.PlanSeq, err = g.record(ctx, entry); err != nil {
-		return err
-	}
-	r.report.Run, r.report.Untouched = r.status.ID, total
-	return r.save(ctx)
-}
-
-// save publishes the run's status. It fails once someone else has taken the run over.
-func (r *run) save(ctx context.Context) error {
-	r.status.Seen = r.gate.Store.Now()
-	_, err := r.gate.Store.Commit(ctx, port.Batch{Docs: []port.Doc{r.doc.With(r.status)}})
-	if errors.Is(err, port.ErrStale) {
-		return problem.Refused("another operator has taken over run %s", r.status.ID)
-	}
-	r.doc.Version++
-	return err
-}
-
-func (r *run) work(ctx context.Context, progress func(Progress)) error {
-	started, counts := time.Now(), map[job.Result]int{}
-	limiter, most := rate.NewLimiter(rate.Inf, 0), MaxPlan
-	if perSecond := r.confirmation.Rate; perSecond > 0 {
-		most = int(min(max(perSecond/4, 1), MaxPlan)) // a few batches a second, rather than one burst
-		limiter = rate.NewLimiter(rate.Limit(perSecond), most)
-	}
-	for _, b := range r.batches(most) {
-		if limiter.WaitN(ctx, min(len(b.items), most)) != nil {
-			return nil
-		}
-		outcomes, err := b.apply(ctx)
-		if err != nil {
-			if ctx.Err() != nil {
-				return nil
-			}
-			return err
-		}
-		// The writes have happened, so their record is owed even if the operator has gone.
-		if err := r.account(context.WithoutCancel(ctx), outcomes); err != nil {
-			return err
-		}
-		if progress != nil {
-			for _, outcome := range outcomes {
-				counts[outcome.Result]++
-			}
-			left := time.Duration(float64(time.Since(started)) / float64(r.status.Done) * float64(r.report.Untouched))
-			progress(Progress{Done: r.status.Done, Total: r.status.Total, Counts: maps.Clone(counts), Left: left})
-		}
-	}
-	return nil
-}
-
-// batches splits the applicable items by source, as each source wants them.
-func (r *run) batches(most int) []*batch {
-	var batches []*batch
-	open := map[*port.Attached]*batch{}
-	for _, item := range r.plan.Applicable() {
-		source := r.gate.Queues.Source(item.Queue, item.Kept)
-		b := open[source]
-		if b == nil || len(b.items) == b.size {
-			b = &batch{run: r, source: source}
-			if size := source.Queue.Terms(r.plan.Action).Batch; size > 0 {
-				b.size = min(size, most)
-			}
-			open[source], batches = b, append(batches, b)
-		}
-		b.items = append(b.items, item)
-	}
-	return batches
-}
-
-func (r *run) account(ctx context.Context, outcomes []JobOutcome) error {
-	r.report.Outcomes = append(r.report.Outcomes, outcomes...)
-	r.report.Untouched -= len(outcomes)
-	r.status.Done += len(outcomes)
-	entry := r.entry(PhaseOutcomes, (&Report{Outcomes: outcomes}).Summary())
-	entry.Outcomes = outcomes
-	if _, err := r.gate.record(ctx, entry); err != nil || r.report.Untouched == 0 {
-		return err
-	}
-	return r.save(ctx)
-}
-
-func (r *run) end(ctx context.Context) error {
-	summary := r.report.Summary()
-	if r.report.Untouched > 0 {
-		summary = "stopped: " + summary
-	}
-	if _, err := r.gate.record(ctx, r.entry(PhaseEnd, summary)); err != nil {
-		return err
-	}
-	if r.report.Untouched == 0 {
-		return r.gate.remove(ctx, r.doc)
-	}
-	r.status.Status = job.Interrupted
-	return r.save(ctx)
 }

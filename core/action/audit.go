@@ -48,6 +48,9 @@ type JobOutcome struct {
 	job.Outcome
 }
 
+// reached is false if nothing was done to the job, only because its queue did not answer.
+func (o JobOutcome) reached() bool { return o.Result != job.Refused || !o.Unreachable }
+
 func (g *Gate) record(ctx context.Context, e Entry) (seq int64, err error) {
 	e.Actor = g.Actor
 	link := job.AuditEntry{At: g.Store.Now()}

@@ -275,3 +275,47 @@ func TestTamperingWithTheTrailShows(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEnginesOwnChecksDoNotVoidAReadback(t *testing.T) {
+	r, log, ids := incident(t, model.Tiled, console.Options{}, "landed")
+	log.OnRead = func() model.Fault {
+		log.OnRead = func() model.Fault { return model.Unreachable }
+		r.Wait(time.Minute)
+		r.Work()
+		return model.None
+	}
+	if expect(t, r.Act(job.Readback, ids[0]), "1 applied"); r.Job(ids[0]).State != job.Done {
+		t.Error("the proof did not settle it")
+	}
+}
+
+func TestAStaleResumeLeavesALaterPauseAlone(t *testing.T) {
+	r, _, _ := incident(t, model.Witness, console.Options{})
+	preview := func(a job.Action) *action.Plan {
+		plan, err := r.Plan(t.Context(), action.Request{Action: a, Scope: action.Scope{Target: "log"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return plan
+	}
+	r.Confirm(preview(job.Pause))
+	stale := preview(job.Resume)
+	r.Confirm(preview(job.Resume))
+	r.Wait(time.Minute)
+	r.Confirm(preview(job.Pause))
+	if _, err := r.Apply(t.Context(), stale, action.Confirmation{}, nil); err == nil || len(r.Status(t.Context()).Pauses) != 1 {
+		t.Errorf("a pause that the operator never saw was lifted: %v", err)
+	}
+}
+
+func TestARefusedSupersedeIsOnTheJobsRecordAsFailed(t *testing.T) {
+	r, _, ids := incident(t, model.Witness, console.Options{}, "lost")
+	receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Submission: job.Submission{Payload: []byte("lost")}, Supersedes: job.ID(ids[0].Short())}})
+	if err != nil || receipts[0].Err == nil {
+		t.Fatal(receipts, err)
+	}
+	entries, _ := r.Audit(t.Context(), port.AuditQuery{Job: job.Ref{Queue: job.NativeQueue, ID: ids[0]}, Limit: 10})
+	if len(entries) != 2 || !strings.HasPrefix(entries[1].Summary, "failed: ") {
+		t.Errorf("the job's entries: %+v", entries)
+	}
+}

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strings"
@@ -54,6 +55,7 @@ func (g *Gate) planPause(ctx context.Context, r Request) (*Plan, error) {
 		plan.Scope.Wallet, releases = strings.ToLower(wallets[i].Address), wallets[i].Releases
 	}
 	pause, doc, err := port.Read[port.Pause](ctx, g.Store, port.KindPause, plan.Scope.pause().Key())
+	plan.pause = doc.Body
 	switch paused := doc.Body != nil; {
 	case err != nil:
 		return nil, err
@@ -76,10 +78,16 @@ func (g *Gate) applyPause(ctx context.Context, plan *Plan, reason string) error 
 	pause.By, pause.Reason, pause.At = g.Actor.Name, reason, g.Store.Now()
 	deed := Deed{Name: string(plan.Action), Tier: job.Routine, Summary: plan.Scope.String(), Reason: reason}
 	return g.Do(ctx, deed, func() error {
-		if plan.Action == job.Resume {
-			return g.remove(ctx, pause.Doc())
+		_, doc, err := port.Read[port.Pause](ctx, g.Store, port.KindPause, pause.Key())
+		switch {
+		case err != nil:
+			return err
+		case !bytes.Equal(doc.Body, plan.pause):
+			return problem.Refused("%s was paused or resumed after the preview", plan.Scope).Then("preview it again")
+		case plan.Action == job.Resume:
+			return g.remove(ctx, doc)
 		}
-		_, err := g.Store.Commit(ctx, port.Batch{Docs: []port.Doc{pause.Doc()}})
+		_, err = g.Store.Commit(ctx, port.Batch{Docs: []port.Doc{doc.With(pause)}})
 		return err
 	})
 }

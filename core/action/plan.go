@@ -45,6 +45,8 @@ type Plan struct {
 	NeedsApproval bool `json:"needs_approval,omitempty"`
 	// Follows is the run that this plan continues or approves.
 	Follows *job.Run `json:"follows,omitempty"`
+
+	pause []byte // the stored pause that a Pause or Resume was previewed against
 }
 
 // Item is one selected job.
@@ -70,10 +72,18 @@ func (p *Plan) Applicable() []Item {
 	return slices.DeleteFunc(slices.Clone(p.Items), func(item Item) bool { return item.Refusal != "" })
 }
 
-// Empty reports whether there is nothing to confirm.
-func (p *Plan) Empty() bool {
-	return p.Scope == Scope{} && !slices.ContainsFunc(p.Items, func(item Item) bool { return item.Refusal == "" })
+// applicable counts what Applicable returns, without copying it.
+func (p *Plan) applicable() (n int) {
+	for i := range p.Items {
+		if p.Items[i].Refusal == "" {
+			n++
+		}
+	}
+	return n
 }
+
+// Empty reports whether there is nothing to confirm.
+func (p *Plan) Empty() bool { return p.Scope == Scope{} && p.applicable() == 0 }
 
 // Tally is a number of jobs about which the same thing is said.
 type Tally struct {
@@ -109,7 +119,7 @@ func tally[T any](items []T, say func(T) string) []Tally {
 // Phrase is what must be typed to confirm a destructive plan: the start of the id, or in bulk the count.
 func (p *Plan) Phrase() string {
 	if p.Bulk || len(p.Items) != 1 {
-		return strconv.Itoa(len(p.Applicable()))
+		return strconv.Itoa(p.applicable())
 	}
 	return p.Items[0].ID.Short()
 }
@@ -117,8 +127,10 @@ func (p *Plan) Phrase() string {
 // Accepts reports whether the text confirms the plan. More of a lone job's id does too.
 func (p *Plan) Accepts(typed string) bool {
 	typed = strings.ToLower(strings.TrimSpace(typed))
-	if items := p.Applicable(); len(items) == 1 && len(typed) >= len(items[0].ID.Short()) && strings.HasPrefix(strings.ToLower(string(items[0].ID)), typed) {
-		return true
+	if p.applicable() == 1 {
+		if id := p.Applicable()[0].ID; len(typed) >= len(id.Short()) && strings.HasPrefix(strings.ToLower(string(id)), typed) {
+			return true
+		}
 	}
 	return p.Bulk && strings.ReplaceAll(typed, ",", "") == p.Phrase()
 }

@@ -32,7 +32,9 @@ func (g *Gate) Recall(ctx context.Context, runID string) (*Plan, error) {
 				plan = entry.Plan
 			}
 			for _, outcome := range entry.Outcomes {
-				settled[outcome.Ref] = settled[outcome.Ref] || entry.Run == status.ID
+				if entry.Run == status.ID && outcome.reached() {
+					settled[outcome.Ref] = true
+				}
 			}
 		}
 	}
@@ -40,6 +42,9 @@ func (g *Gate) Recall(ctx context.Context, runID string) (*Plan, error) {
 		return nil, problem.Refused("the plan of run %s is missing from the audit trail", status.ID).Then("run `indoubt audit verify`")
 	}
 	plan.Items = slices.DeleteFunc(plan.Applicable(), func(item Item) bool { return settled[item.Ref] })
+	if plan.Empty() {
+		return nil, problem.Refused("run %s has reached all its jobs", status.ID).Then("withdraw it to take it off the list")
+	}
 	for _, item := range plan.Items {
 		if g.Queues.Source(item.Queue, item.Kept) == nil {
 			return nil, problem.BadInput("run %s acts on queue %q, which is not attached", status.ID, item.Queue)

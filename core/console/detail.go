@@ -55,7 +55,8 @@ func (c *Console) readDetail(ctx context.Context, ref job.Ref) (d Detail, err er
 	if err != nil {
 		return d, err
 	}
-	if d.Job, err = c.system.queues.Load(ctx, ref); errors.Is(err, port.ErrNotFound) {
+	source := c.system.queues.Source(ref.Queue, false)
+	if d.Job, err = c.system.queues.Load(ctx, ref); source == nil || errors.Is(err, port.ErrNotFound) {
 		if d.Job, d.Gone = native.Unarchive(archive[ref.ID]); d.Gone {
 			err = nil
 		}
@@ -68,7 +69,7 @@ func (c *Console) readDetail(ctx context.Context, ref job.Ref) (d Detail, err er
 	for _, e := range known.Evidence {
 		d.Timeline = append(d.Timeline, job.Event{At: e.At, Title: "archived " + e.Basis, Detail: "from the " + string(e.Origin)})
 	}
-	if keeper, ok := c.system.queues.Source(ref.Queue, false).Queue.(port.EvidenceKeeper); ok {
+	if keeper := keeperOf(source); keeper != nil {
 		saved, _ := keeper.SavedEvidence(ctx, &d.Job) // the checklist shows what is missing
 		known.Add(job.FromSource, time.Time{}, slices.DeleteFunc(saved, func(e job.Evidence) bool {
 			return slices.ContainsFunc(known.Evidence, func(have job.Evidence) bool { return bytes.Equal(have.Body, e.Body) })
@@ -82,6 +83,13 @@ func (c *Console) readDetail(ctx context.Context, ref job.Ref) (d Detail, err er
 	err = d.addAudit(ctx, store)
 	slices.SortStableFunc(d.Timeline, func(a, b job.Event) int { return a.At.Compare(b.At) })
 	return d, err
+}
+
+func keeperOf(source *port.Attached) (keeper port.EvidenceKeeper) {
+	if source != nil {
+		keeper, _ = source.Queue.(port.EvidenceKeeper)
+	}
+	return keeper
 }
 
 func (d *Detail) addAudit(ctx context.Context, log port.AuditLog) error {

@@ -83,8 +83,12 @@ func (c *Console) Page(ctx context.Context, f query.Filter, order query.Order, a
 	}
 	live, stale := c.withoutStale(f)
 	page, err := share(ctx, &c.system.reads, key{live.String(), order, after, limit}, func(ctx context.Context) (queues.Page, error) {
-		return c.system.queues.List(ctx, queues.Request{Filter: live, Order: order, After: after, Limit: limit, Now: c.Now()}), nil
+		page := c.system.queues.List(ctx, queues.Request{Filter: live, Order: order, After: after, Limit: limit, Now: c.Now()})
+		return page, page.Err()
 	})
+	if len(page.Failures) > 0 {
+		err = nil // the page has them
+	}
 	page.Failures = append(stale, page.Failures...)
 	return page, err
 }
@@ -102,8 +106,7 @@ func (c *Console) withoutStale(f query.Filter) (query.Filter, []queues.Failure) 
 	var stale []queues.Failure
 	for _, q := range c.Snapshot().Queues {
 		if q.Stale && c.system.reads.enabled.Load() && f.Admits(query.Queue, q.Name) {
-			f = f.With(query.Queue, q.Name)
-			f[len(f)-1].Not = true
+			f = f.Without(query.Queue, q.Name)
 			stale = append(stale, queues.Failure{Queue: q.Name, Err: problem.Unreachable("%s", cmp.Or(q.Error, "it is not answering"))})
 		}
 	}
@@ -112,21 +115,23 @@ func (c *Console) withoutStale(f query.Filter) (query.Filter, []queues.Failure) 
 
 // Each yields every match. A queue that fails yields one queues.Failure, and the others carry on.
 func (c *Console) Each(ctx context.Context, f query.Filter, order query.Order) iter.Seq2[*job.Job, error] {
-	c.holdExpired(ctx)
+	c.catchUp(ctx)
 	return c.system.queues.Each(ctx, f, order, c.Now())
 }
 
 // Find returns the one job within scope that an id, key, digest, UUID or transaction hash, or the start of one, names.
 func (c *Console) Find(ctx context.Context, scope query.Filter, name string) (job.Job, error) {
-	c.holdExpired(ctx)
-	return c.system.queues.Find(ctx, scope, name)
+	c.catchUp(ctx)
+	live, stale := c.withoutStale(scope)
+	return c.system.queues.Find(ctx, live, name, stale...)
 }
 
-// holdExpired gives a one-shot command the truth that the poller gives the screen.
-// If the store fails, so will the read that follows.
-func (c *Console) holdExpired(ctx context.Context) {
+// catchUp gives a one-shot command the truth that System.Watch gives the screen.
+// If the store or a queue fails, so will the read that follows.
+func (c *Console) catchUp(ctx context.Context) {
 	if !c.gate.ReadOnly && !c.system.reads.enabled.Load() {
 		_, _ = native.ExpireLeases(ctx, c.gate.Store, c.gate.Targets)
+		c.system.keepCleared(ctx)
 	}
 }
 

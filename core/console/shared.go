@@ -62,8 +62,11 @@ func (s *sharedReads) join(ctx context.Context, key any, read func(context.Conte
 		a.value, a.err = read(ctx)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		// A costly read is kept longer, so that a screen left open on it loads the source a fifth of the time at most.
-		a.expires = now.Add(max(s.lifetime*9/10, 5*time.Since(now)))
+		a.expires = now.Add(s.lifetime * 9 / 10)
+		// A costly answer is kept longer, so that a screen left open on it loads the source a fifth of the time at most.
+		if cost := time.Since(now); a.err == nil && 5*cost > s.lifetime {
+			a.expires = now.Add(5 * cost)
+		}
 	}()
 	return a
 }

@@ -61,11 +61,29 @@ func (s *System) Watch(ctx context.Context) {
 		running.Go(func() {
 			engine.New(engine.Options{Store: s.options.Store, Targets: s.options.Targets}).WatchCleared(ctx)
 		})
+		running.Go(func() {
+			for ctx.Err() == nil {
+				s.keepCleared(ctx)
+				select {
+				case <-ctx.Done():
+				case <-time.After(keepInterval):
+				}
+			}
+		})
 	}
 	s.reads.enabled.Store(true)
 	defer s.reads.enabled.Store(false)
 	s.watcher.Run(ctx)
 	running.Wait()
+}
+
+// keepInterval is how often clears that were cut off are looked for, and how long one look may take.
+const keepInterval = 10 * time.Second
+
+func (s *System) keepCleared(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, keepInterval)
+	defer cancel()
+	_ = s.queues.KeepCleared(ctx) // what is left is tried again, and a queue that is down shows as stale
 }
 
 // Verifier is for running verifications on a schedule, and for observing them.

@@ -3,12 +3,15 @@ package console
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/indoubt/indoubt/core/action"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/reverify"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // changed makes every viewer see a write at once.
@@ -22,7 +25,7 @@ func (c *Console) Forbids(tier job.Tier) string { return c.gate.Forbids(tier) }
 
 // Plan previews an action. It acts on nothing.
 func (c *Console) Plan(ctx context.Context, r action.Request) (*action.Plan, error) {
-	c.holdExpired(ctx)
+	c.catchUp(ctx)
 	return c.gate.Plan(ctx, r)
 }
 
@@ -93,14 +96,34 @@ func (c *Console) Enqueue(ctx context.Context, targetName string, items []native
 	if err = errors.Join(err, c.gate.Permit("enqueue", job.Routine)); err != nil {
 		return nil, err
 	}
-	for _, item := range items {
-		if item.Supersedes == "" {
-			continue
-		}
-		deed := action.Deed{Name: "supersede", Tier: job.Destructive, Job: job.Ref{Queue: job.NativeQueue, ID: item.Supersedes}, Summary: "enqueue " + item.Label + " again"}
-		if err := c.gate.Do(ctx, deed, nil); err != nil {
-			return nil, err
-		}
+	if !slices.ContainsFunc(items, func(item native.Item) bool { return item.Supersedes != "" }) {
+		return queue.Enqueue(ctx, target, items), nil
 	}
-	return queue.Enqueue(ctx, target, items), nil
+	if err := c.gate.Permit("supersede", job.Destructive); err != nil {
+		return nil, err
+	}
+	for _, item := range items {
+		var receipt native.Receipt
+		enqueue := func() error {
+			receipt = queue.Enqueue(ctx, target, []native.Item{item})[0]
+			return receipt.Err
+		}
+		if item.Supersedes == "" {
+			receipt.Err = enqueue()
+		} else {
+			receipt.Err = c.gate.Do(ctx, c.superseding(ctx, item), enqueue)
+		}
+		receipts = append(receipts, receipt)
+	}
+	return receipts, nil
+}
+
+// superseding is the deed for an item, filed under the old job's whole id if that job is still stored.
+func (c *Console) superseding(ctx context.Context, item native.Item) action.Deed {
+	old := job.Ref{Queue: job.NativeQueue, ID: item.Supersedes}
+	scope := query.Filter{}.With(query.Queue, old.Queue).With(query.ID, string(old.ID))
+	if j, err := c.system.queues.Find(ctx, scope, string(old.ID)); err == nil {
+		old = j.Ref()
+	}
+	return action.Deed{Name: "supersede", Tier: job.Destructive, Job: old, Summary: "enqueue " + text.Line(item.Label) + " again"}
 }

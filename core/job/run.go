@@ -27,9 +27,12 @@ type Run struct {
 	Approved bool      `json:"approved,omitempty"`
 }
 
+// RunSilence is how long a run may give no sign of life.
+const RunSilence = 2 * time.Minute
+
 // StatusAt reads a run whose process has gone quiet as interrupted.
 func (r Run) StatusAt(now time.Time) RunStatus {
-	if r.Status == Running && now.Sub(r.Seen) > 2*time.Minute {
+	if r.Status == Running && now.Sub(r.Seen) > RunSilence {
 		return Interrupted
 	}
 	return r.Status

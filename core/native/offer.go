@@ -28,7 +28,7 @@ func (q *Queue) Offer(a job.Action, j *job.Job) job.Offer {
 			offer.Refusal = whyNoCancel(j)
 		}
 	case job.ClearJob:
-		offer.Refusal, offer.Alone = whyNoClear(j), j.InDoubt
+		offer.Refusal, offer.Alone = whyNoClear(j, target), j.InDoubt
 	case job.Purge:
 		if j.InDoubt || !j.State.Finished() && j.State != job.Dead {
 			offer.Refusal = "Only a finished or dead job with nothing in doubt can be purged."
@@ -92,11 +92,11 @@ func whyNoCancel(j *job.Job) string {
 	return ""
 }
 
-func whyNoClear(j *job.Job) string {
+func whyNoClear(j *job.Job, target *port.Target) string {
 	switch {
 	case j.State.Finished():
 		return "It is finished."
-	case j.State.InFlight():
+	case j.State == job.Sending, j.State == job.Confirming && target.Name != "": // with no target, nothing would ever settle it
 		return inFlight
 	case j.State.Waiting() && !j.InDoubt:
 		return "Nothing is in doubt. Cancel it instead."

@@ -53,17 +53,35 @@ func inHalves[T, R any](items []T, answer func([]T) []R) []R {
 
 func (q *Queue) apply(ctx context.Context, op job.Op, changes []job.Change) []job.Outcome {
 	outcomes, stale := q.write(ctx, op, changes)
-	// The engine notes every check on the record. That is no change to an operator, so try once more.
-	for _, i := range stale {
-		again := changes[i]
-		fresh := q.Load(ctx, []job.ID{again.Job.ID})[0]
-		if fresh.Err == nil && fresh.Value.Version == again.Job.Version && op.Action != job.Readback {
-			again.Job = fresh.Value
-			retried, _ := q.write(ctx, op, []job.Change{again})
-			outcomes[i] = retried[0]
+	if len(stale) == 0 {
+		return outcomes
+	}
+	// The engine notes every check on the record. One that learned nothing is no change to an operator, so try once more.
+	ids := make([]job.ID, len(stale))
+	for n, i := range stale {
+		ids[n] = changes[i].Job.ID
+	}
+	var places []int
+	var again []job.Change
+	for n, fresh := range q.Load(ctx, ids) {
+		change := changes[stale[n]]
+		if fresh.Err == nil && fresh.Value.Version == change.Job.Version && conclusion(fresh.Value.Record) == conclusion(change.Job.Record) {
+			change.Job = fresh.Value
+			places, again = append(places, stale[n]), append(again, change)
 		}
 	}
+	retried, _ := q.write(ctx, op, again)
+	for n, i := range places {
+		outcomes[i] = retried[n]
+	}
 	return outcomes
+}
+
+func conclusion(r *job.Record) job.Conclusion {
+	if r.Verdict == nil {
+		return job.Unproven
+	}
+	return r.Verdict.Conclusion
 }
 
 func (q *Queue) write(ctx context.Context, op job.Op, changes []job.Change) (outcomes []job.Outcome, stale []int) {
@@ -83,7 +101,7 @@ func (q *Queue) write(ctx context.Context, op job.Op, changes []job.Change) (out
 		case err != nil:
 			outcomes[i] = job.Outcome{Note: text.Error(err), Unreachable: true}
 		case slices.Contains(skipped, changes[i].Job.Ref()):
-			outcomes[i], stale = job.Outcome{Result: job.Changed}, append(stale, i)
+			outcomes[i], stale = job.Outcome{Result: job.Changed, Note: "The engine or another operator changed it meanwhile."}, append(stale, i)
 		}
 	}
 	return outcomes, stale

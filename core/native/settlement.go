@@ -34,7 +34,7 @@ func (s *Settlement) Conclude(r *job.Record, v *job.Verdict) {
 	r.Conclude(v, now)
 	switch {
 	case news && r.State == job.Abandoned:
-		s.raise(job.LateLanding(r.Ref(), now))
+		s.Raise(job.LateLanding(r.Ref(), now))
 	case news:
 		s.publish(r, now)
 	case v.Is(job.NoEffect) && r.Queue != job.NativeQueue:
@@ -50,7 +50,7 @@ func (s *Settlement) publish(r *job.Record, now time.Time) {
 	}
 	next, err := Freeze(s.Targets.Named(from.PublishTo), job.Submission{Payload: r.Subject.Payload, Params: r.Subject.Params}, now)
 	if err != nil {
-		s.raise(job.NewFinding(r.Ref(), FindingNotPublished, from.PublishTo+" cannot take it: "+text.Error(err), now))
+		s.Raise(job.NewFinding(r.Ref(), FindingNotPublished, from.PublishTo+" cannot take it: "+text.Error(err), now))
 		return
 	}
 	next.Tenant, next.Label, next.Parent = r.Tenant, r.Label, r.ID
@@ -58,7 +58,8 @@ func (s *Settlement) publish(r *job.Record, now time.Time) {
 	s.Batch.Inserts = append(s.Batch.Inserts, next)
 }
 
-func (s *Settlement) raise(f job.Finding) { s.findings = append(s.findings, port.FindingDoc(f)) }
+// Raise adds a finding.
+func (s *Settlement) Raise(f job.Finding) { s.findings = append(s.findings, port.FindingDoc(f)) }
 
 // Commit writes it all, and returns the records that had changed meanwhile. It can be repeated.
 func (s *Settlement) Commit(ctx context.Context) ([]job.Ref, error) {
@@ -104,9 +105,9 @@ func Keep(j *job.Job, now time.Time) job.Record {
 	}
 	if j.Subject != nil {
 		r.Subject = *j.Subject
-		if j.State == job.Held && (j.Verdict == nil || !j.Verdict.Conclusion.Decisive()) {
-			r.Due = now
-		}
+	}
+	if j.State == job.Held && (j.Verdict == nil || !j.Verdict.Conclusion.Decisive()) {
+		r.Due = now
 	}
 	if r.Subject.Target == "" {
 		r.Subject.Target = j.Target
@@ -114,18 +115,23 @@ func Keep(j *job.Job, now time.Time) job.Record {
 	return r
 }
 
-// ExpireLeases holds every job whose worker did not come back, and returns them.
-// It sends nothing, so a console does it too when no engine is running.
+// ExpireLeases holds every job whose worker did not come back, and returns them. That takes in jobs whose
+// target has left the configuration. It sends nothing, so a console does it too when no engine is running.
 func ExpireLeases(ctx context.Context, store port.Store, targets port.Targets) ([]job.Record, error) {
-	var held []job.Record
-	if next, err := store.NextDue(ctx, port.Due{States: []job.State{job.Sending}}); err != nil || next.IsZero() || next.After(store.Now()) {
+	due := port.Due{States: []job.State{job.Sending}, Limit: 10_000}
+	if next, err := store.NextDue(ctx, due); err != nil || next.IsZero() || next.After(store.Now()) {
 		return nil, err
 	}
-	for _, target := range targets.All {
-		if target.Sender == nil {
+	summary, err := store.Jobs(job.NativeQueue).Summary(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var held []job.Record
+	for _, group := range summary.Groups {
+		if target := targets.Named(group.Target); group.State != job.Sending || target != nil && target.Driver != nil {
 			continue
 		}
-		due := port.Due{Target: target.Name, States: []job.State{job.Sending}, Limit: 10_000}
+		due.Target = group.Target
 		expired, err := store.Claim(ctx, due, func(r *job.Record, now time.Time) { r.Hold(job.CodeLeaseExpired, now) })
 		if held = append(held, expired...); err != nil {
 			return held, err

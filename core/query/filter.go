@@ -96,6 +96,13 @@ func (f Filter) With(field Field, values ...string) Filter {
 	return append(slices.Clip(f), term)
 }
 
+// Without returns f narrowed to jobs whose field matches none of the values.
+func (f Filter) Without(field Field, values ...string) Filter {
+	f = f.With(field, values...)
+	f[len(f)-1].Not = true
+	return f
+}
+
 // WithStates returns f narrowed to jobs in one of the states.
 func (f Filter) WithStates(states ...job.State) Filter {
 	values := make([]string, len(states))

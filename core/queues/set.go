@@ -21,11 +21,12 @@ type Set struct {
 	// sources holds each queue, and after them, for each attached queue, the jobs kept from it.
 	sources []*port.Attached
 	listed  int
+	store   port.Store
 }
 
 // New returns the attached queues together with the native one.
 func New(store port.Store, targets port.Targets, attached []port.Attached) *Set {
-	s := &Set{Native: native.New(store, targets, job.NativeQueue), listed: len(attached) + 1}
+	s := &Set{Native: native.New(store, targets, job.NativeQueue), listed: len(attached) + 1, store: store}
 	s.sources = append(s.sources, &port.Attached{Name: job.NativeQueue, Kind: job.NativeQueue, Queue: s.Native, Writer: s.Native})
 	for i := range attached {
 		s.sources = append(s.sources, &attached[i])
@@ -86,21 +87,30 @@ func (s *Set) Load(ctx context.Context, ref job.Ref) (job.Job, error) {
 	return loaded.Value, loaded.Err
 }
 
+// surePrefix is the length from which the start of an id is not taken to be in two queues by chance.
+const surePrefix = 8
+
 // Find returns the one job, among those that scope matches, whose id starts with the text.
 // Failing that, it looks for a key, digest, UUID or transaction hash that does.
-func (s *Set) Find(ctx context.Context, scope query.Filter, prefix string) (job.Job, error) {
+// unread names queues that scope leaves out only because they are known to be down.
+func (s *Set) Find(ctx context.Context, scope query.Filter, prefix string, unread ...Failure) (job.Job, error) {
 	if prefix = strings.TrimSpace(prefix); prefix == "" {
 		return job.Job{}, problem.BadInput("a job id cannot be empty")
 	}
-	var unread error
 	for _, field := range []query.Field{query.ID, query.Ref} {
-		page := s.List(ctx, Request{Filter: scope.With(field, prefix), Order: query.Order{By: query.ByID}, Limit: 4})
+		page := s.List(ctx, Request{Filter: scope.With(field, prefix), Order: query.Order{By: query.ByID}, Limit: 4, Now: s.store.Now()})
+		for _, failure := range page.Failures {
+			unread, scope = append(slices.Clip(unread), failure), scope.Without(query.Queue, failure.Queue)
+		}
 		// A job that is both in its source and kept counts once, as the source's.
 		rows := slices.CompactFunc(page.Rows, func(a, b Row) bool { return a.Ref() == b.Ref() })
 		exact := slices.DeleteFunc(slices.Clone(rows), func(row Row) bool { return !strings.EqualFold(string(row.ID), prefix) })
-		switch unread = page.Err(); {
+		switch {
 		case len(exact) == 1:
 			return exact[0].Job, nil
+		case len(rows) == 1 && len(unread) > 0 && len(prefix) < surePrefix:
+			return job.Job{}, problem.Unreachable("%q matches %s in %s, but not every queue could be read: %w",
+				prefix, rows[0].ID, rows[0].Queue, join(unread)).Then("give more of the id, or name the queue")
 		case len(rows) == 1:
 			return rows[0].Job, nil
 		case len(rows) > 1:
@@ -108,8 +118,8 @@ func (s *Set) Find(ctx context.Context, scope query.Filter, prefix string) (job.
 				prefix, rows[0].ID, rows[0].Queue, rows[1].ID, rows[1].Queue).Then("give more of the id, or name the queue")
 		}
 	}
-	if unread != nil {
-		return job.Job{}, problem.Unreachable("%q was not found, but not every queue could be read: %w", prefix, unread)
+	if len(unread) > 0 {
+		return job.Job{}, problem.Unreachable("%q was not found, but not every queue could be read: %w", prefix, join(unread))
 	}
 	return job.Job{}, problem.Refused("%w: %q", port.ErrNotFound, prefix)
 }

@@ -95,7 +95,7 @@ func (r Reconciler) Recall(ctx context.Context, cases []*Case) error {
 }
 
 func undecided(cases []*Case) []*Case {
-	return slices.DeleteFunc(slices.Clone(cases), func(c *Case) bool { return c.Subject == nil || c.Verdict.Conclusion.Decisive() })
+	return slices.DeleteFunc(slices.Clone(cases), func(c *Case) bool { return !askable(c.Subject) || c.Verdict.Conclusion.Decisive() })
 }
 
 func (r Reconciler) readSaved(ctx context.Context, cases []*Case) {

@@ -21,7 +21,7 @@ func (r Reconciler) Verifier(s *job.Subject) port.Prover {
 
 // Verify is the verdict on the evidence under every policy that the job has. It does no I/O.
 func (r Reconciler) Verify(s *job.Subject, evidence []job.Evidence) job.Verdict {
-	if s == nil {
+	if !askable(s) {
 		return job.Verdict{Conclusion: job.Unproven, Outcome: job.OutcomeNotChecked, Summary: "The job's record holds nothing to ask about."}
 	}
 	prover := r.Verifier(s)
@@ -46,6 +46,9 @@ func (r Reconciler) Verify(s *job.Subject, evidence []job.Evidence) job.Verdict 
 	}
 	return best
 }
+
+// askable is false for a job whose source gave no subject, even once it is kept in our store.
+func askable(s *job.Subject) bool { return s != nil && s.Kind != "" }
 
 // policies returns the subject under its frozen pins, then under each repin.
 func policies(s *job.Subject) []job.Subject {

@@ -1,0 +1,113 @@
+package queues_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/indoubt/indoubt/adapters/adaptertest"
+	"github.com/indoubt/indoubt/adapters/sandbox/model"
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/queues"
+)
+
+var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func two(t *testing.T) (set *queues.Set, east, west *model.Queue) {
+	east, west = &model.Queue{Name: "east"}, &model.Queue{Name: "west"}
+	return queues.New(adaptertest.Store(t), port.Targets{}, []port.Attached{east.Attached(), west.Attached()}), east, west
+}
+
+func TestPagesAndStreamsMergeQueuesInOrder(t *testing.T) {
+	set, east, west := two(t)
+	var want []job.ID
+	for i := range 6000 { // more than a stream's first page, in each
+		id := fmt.Sprint("job ", i)
+		[]*model.Queue{east, west}[i/3%2].Add(id, job.Held, nil, start.Add(time.Duration(i)*time.Second))
+		want = append(want, job.ID(id))
+	}
+	for _, order := range []query.Order{{}, {Reverse: true}} {
+		var paged, streamed []job.ID
+		for r := (queues.Request{Order: order, Limit: 700}); ; {
+			page := set.List(t.Context(), r)
+			for _, row := range page.Rows {
+				paged, r.After = append(paged, row.ID), row.Cursor
+			}
+			if len(page.Rows) < r.Limit {
+				break
+			}
+		}
+		for j := range set.Each(t.Context(), nil, order, start) {
+			streamed = append(streamed, j.ID)
+		}
+		if !slices.Equal(paged, want) || !slices.Equal(streamed, want) {
+			t.Errorf("%+v: %d paged and %d streamed jobs are not the %d in order", order, len(paged), len(streamed), len(want))
+		}
+		slices.Reverse(want)
+	}
+}
+
+func TestAQueueThatIsDownIsNamedAndHidesNoOther(t *testing.T) {
+	set, east, west := two(t)
+	east.Add("a", job.Held, nil, start)
+	west.SetDown(true)
+	page := set.List(t.Context(), queues.Request{Limit: 10})
+	count, uncounted := set.Count(t.Context(), nil, start)
+	if len(page.Rows) != 1 || len(page.Failures) != 1 || page.Failures[0].Queue != "west" || count != 1 || uncounted == nil {
+		t.Errorf("page %+v; count %d, %v", page, count, uncounted)
+	}
+	var streamed []string
+	for j, err := range set.Each(t.Context(), nil, query.Order{}, start) {
+		streamed = append(streamed, fmt.Sprint(j != nil, " ", err))
+	}
+	if want := []string{"false queue west: west is down", "true <nil>"}; !slices.Equal(streamed, want) {
+		t.Errorf("streamed %q", streamed)
+	}
+	if _, err := set.Count(t.Context(), query.Filter{}.With(query.Queue, "east"), start); err != nil {
+		t.Errorf("a queue that the filter excludes was asked: %v", err)
+	}
+}
+
+func TestFindNeverGuesses(t *testing.T) {
+	set, east, west := two(t)
+	for _, id := range []string{"ab", "abc", "c0ffee0011", "twin"} {
+		east.Add(id, job.Held, nil, start)
+	}
+	west.Add("twin", job.Held, nil, start)
+	west.Add("c0de", job.Held, nil, start)
+	for _, c := range []struct {
+		name     string
+		westDown bool
+		want     job.ID
+		kind     problem.Kind
+	}{
+		{name: " AB ", want: "ab"},
+		{name: "c0f", want: "c0ffee0011"},
+		{name: "c0", kind: problem.KindBadInput},
+		{name: "twin", kind: problem.KindBadInput},
+		{name: "", kind: problem.KindBadInput},
+		{name: "zz", kind: problem.KindRefused},
+		{name: "ab", westDown: true, want: "ab"},
+		{name: "c0ffee00", westDown: true, want: "c0ffee0011"},
+		{name: "c0", westDown: true, kind: problem.KindUnreachable}, // it may be meant for the queue that is down
+		{name: "zz", westDown: true, kind: problem.KindUnreachable},
+	} {
+		west.SetDown(c.westDown)
+		j, err := set.Find(t.Context(), nil, c.name)
+		if j.ID != c.want || c.want == "" && problem.KindOf(err) != c.kind || errors.Is(err, port.ErrNotFound) != (c.kind == problem.KindRefused) {
+			t.Errorf("%+v: found %q, %v", c, j.ID, err)
+		}
+	}
+}
+
+func TestAFilterCannotNameAQueueThatDoesNotExist(t *testing.T) {
+	set, _, _ := two(t)
+	if set.Check(query.Filter{}.With(query.Queue, "East")) != nil || problem.KindOf(set.Check(query.Filter{}.With(query.Queue, "north"))) != problem.KindBadInput {
+		t.Error("the check of queue names is wrong")
+	}
+}
