@@ -74,7 +74,7 @@ func (p *pager) find(tx session) error {
 	indexed := p.column == "j.created"
 	var err error
 	switch {
-	case p.Order.By == query.ByID && p.wide && !p.named:
+	case p.Order.By == query.ByID && p.wide && len(p.conditions) == 0:
 		err = p.scanIDs(tx)
 	case !byGroup && (p.named || p.wide && !indexed):
 		err = p.scanAll(tx)
@@ -86,7 +86,8 @@ func (p *pager) find(tx session) error {
 	return err
 }
 
-// scanIDs walks the index of ids. The subquery's limit keeps PostgreSQL from starting at the jobs instead.
+// scanIDs walks the index of ids, which reaches jobs at random and so pays only if most of them match.
+// The subquery's limit keeps PostgreSQL from starting at the jobs instead.
 func (p *pager) scanIDs(tx session) error {
 	past, descending := p.operators()
 	where := "EXISTS (SELECT 1 FROM jobs j" + p.where("j.seq = s.seq", p.inGroups()) + " LIMIT 1 OFFSET 0)"

@@ -201,7 +201,7 @@ func (a riverArena) searches(ctx context.Context, us *riverOurs, jobs int) error
 	}{
 		{"find an id prefix in %s jobs", query.Filter{}.With(query.ID, "abc"), query.Order{}},
 		{"free text that none of %s jobs has", query.Filter{}.With(query.Text, "timeout"), query.Order{}},
-		{"sort %s jobs by id", nil, query.Order{By: query.ByID}},
+		{"find a digest in %s jobs", query.Filter{}.With(query.Ref, "0123456789"), query.Order{By: query.ByID}},
 		{"sort %s jobs by last change, newest first", nil, query.Order{By: query.ByUpdated, Reverse: true}},
 	} {
 		took, err := median(3, func() error {
