@@ -17,11 +17,15 @@ import (
 type Checkpoint struct {
 	log.Checkpoint
 	KeyHint uint32
+	TreeID  string // of a log whose origin can change while its tree stays, as on Rekor v1
 	Note    []byte // as it was signed
 }
 
 // Tree names the tree. It includes the key, since unrelated logs may share an origin.
 func (c *Checkpoint) Tree() string {
+	if c.TreeID != "" {
+		return fmt.Sprintf("tree %s (key %08x)", c.TreeID, c.KeyHint)
+	}
 	return fmt.Sprintf("%s (key %08x)", text.Line(c.Origin), c.KeyHint)
 }
 

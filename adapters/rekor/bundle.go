@@ -73,8 +73,7 @@ func VerifyBundle(file []byte, root trust.Root, keyPEM []byte) (job.Verdict, err
 	}
 	verdicts := make([]job.Verdict, len(b.Material.Entries))
 	for i := range verdicts {
-		// A v1 server names itself after its machine unless told otherwise, and a bundle comes with no settings.
-		x := examination{entry: &b.Material.Entries[i], root: root, claim: claim, anyHost: true}
+		x := examination{entry: &b.Material.Entries[i], root: root, claim: claim}
 		verdicts[i] = x.run()
 	}
 	v := merklelog.Weigh(verdicts)

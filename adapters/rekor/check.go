@@ -28,8 +28,6 @@ type examination struct {
 	entry *entry
 	root  trust.Root
 	claim *record.Claim
-	// anyHost lets a v1 log call itself what it likes, as long as it does so under its trusted key.
-	anyHost bool
 
 	body       *record.Body
 	bodyErr    error
@@ -130,9 +128,6 @@ func (x *examination) checkCheckpoint() (string, error) {
 	}
 	var err error
 	x.checkpoint, err = x.log.Open(x.version, signed)
-	if renamed, ok := errors.AsType[*trust.NameError](err); ok && x.anyHost && x.version == 1 {
-		x.checkpoint, _, err = trust.Root{x.log}.Also(renamed.Name).Open(x.version, signed)
-	}
 	if err != nil {
 		return "", err
 	}

@@ -39,6 +39,8 @@ type miss struct {
 	Tree  string   `json:"tree,omitempty"`
 	From  uint64   `json:"from,omitempty"`
 	To    uint64   `json:"to,omitempty"`
+	// Unpredicted means that v1 could not be asked for the one UUID that the entry would have.
+	Unpredicted bool `json:"unpredicted,omitempty"`
 }
 
 // consistency is what a log offered as proof that one checkpoint extends another.
@@ -74,8 +76,17 @@ const sequencingGrace = 10 * time.Minute
 
 // judge turns evidence into verdicts.
 type judge struct {
-	root  trust.Root // for jobs with no pins
-	names []string   // what the configuration lets any log call itself
+	root         trust.Root // for jobs with no pins
+	names        []string   // what the configuration lets any log call itself
+	nameRequired bool       // the configuration states an origin
+}
+
+// named returns the logs under the names that the configuration gives them.
+func (j *judge) named(logs trust.Root) trust.Root {
+	if j.nameRequired {
+		return logs.Require(j.names...)
+	}
+	return logs.Also(j.names...)
 }
 
 // Verify checks a job's evidence against its pins or, if it has none, against the trusted root.
@@ -142,16 +153,19 @@ func examine(item job.Evidence, root trust.Root, claim *record.Claim) (job.Verdi
 }
 
 func notFound(item job.Evidence) job.Verdict {
-	var where string
+	var where, advice string
 	for _, m := range notes[miss]([]job.Evidence{item}, basisMiss) {
 		if m.Tree != "" {
 			m.Tried = append(m.Tried, fmt.Sprintf("among entries %d up to %d", m.From, m.To))
 		}
 		where = text.Safe(strings.Join(m.Tried, ", "))
+		if m.Unpredicted {
+			advice = " The search misses entries whose sender timed out: set verifier to the signer's key to find those."
+		}
 	}
 	return job.Verdict{
 		Conclusion: job.Unproven, Outcome: job.OutcomeNotFound,
-		Summary: fmt.Sprintf("Not seen %s. That does not prove it absent.", cmp.Or(where, "in the log")),
+		Summary: fmt.Sprintf("Not seen %s. That does not prove it absent.%s", cmp.Or(where, "in the log"), advice),
 		Limits:  []string{"That the entry is absent: Rekor never signs that, and a request can land late."},
 	}
 }
@@ -161,7 +175,7 @@ func (j *judge) rootFor(pins job.Pins) trust.Root {
 	if len(pins) == 0 {
 		return j.root
 	}
-	return pinned(pins).Also(j.names...)
+	return j.named(pinned(pins))
 }
 
 // rootsFor returns every log that any of the subjects may be proven by.
@@ -169,7 +183,7 @@ func (j *judge) rootsFor(subjects []job.Subject) trust.Root {
 	all := slices.Clip(j.root)
 	for _, s := range subjects {
 		for _, pins := range append([]job.Pins{s.Pins}, s.Repins...) {
-			for _, log := range pinned(pins).Also(j.names...) {
+			for _, log := range j.named(pinned(pins)) {
 				if !slices.ContainsFunc(all, func(other *trust.Log) bool {
 					return slices.Equal(other.Key, log.Key) && slices.Equal(other.Names, log.Names)
 				}) {

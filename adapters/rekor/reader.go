@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -108,7 +109,11 @@ func (r *reader) open(root trust.Root, version int, signed []byte) (*merklelog.C
 }
 
 func unexpected(client *webclient.Client, response webclient.Response) error {
-	return problem.Unreachable("%s answered HTTP %d: %s", client.Origin(), response.Status, message(response))
+	return problem.Unreachable("%w", answered(client, response)).Then("check the log and any proxy before it, then try again")
+}
+
+func answered(client *webclient.Client, response webclient.Response) error {
+	return fmt.Errorf("%s answered HTTP %d: %s", client.Origin(), response.Status, message(response))
 }
 
 // message returns what an error answer says, made safe. A proxy's page says nothing of use.

@@ -71,7 +71,7 @@ func (v *view) hinted(s *search) []span {
 }
 
 func (v *view) missed(s *search, covered span) {
-	s.evidence = []job.Evidence{v.from(note(basisMiss, http.StatusNotFound, miss{s.tried, v.head.Tree(), covered.from, covered.to}))}
+	s.evidence = []job.Evidence{v.from(note(basisMiss, http.StatusNotFound, miss{Tried: s.tried, Tree: v.head.Tree(), From: covered.from, To: covered.to}))}
 }
 
 // findLeaves looks at stored indexes, then onward from where each job was sent,

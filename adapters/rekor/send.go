@@ -139,7 +139,7 @@ func (t *target) interpret(response webclient.Response, basis string) job.Reply 
 	if status == http.StatusConflict {
 		return job.Reply{Fate: job.Accepted, Evidence: []job.Evidence{note(basisDuplicate, status, t.duplicateIn(response, said))}}
 	}
-	reply := job.Reply{Err: unexpected(t.writer, response), Evidence: []job.Evidence{{Basis: basisRefusal, Status: status, Body: []byte(said)}}}
+	reply := job.Reply{Err: answered(t.writer, response), Evidence: []job.Evidence{{Basis: basisRefusal, Status: status, Body: []byte(said)}}}
 	reply.RetryAfter, _ = response.RetryAfter()
 	switch status {
 	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:

@@ -123,6 +123,7 @@ func (t *target) loadTrust(c Config) error {
 		return err
 	}
 	if t.names = strings.Fields(c.Origin); len(t.names) > 0 {
+		t.nameRequired = true
 		t.names = t.names[:1] // without the tree ID, should a whole v1 origin have been pasted
 	} else if t.names = trust.Names(c.URL); text.RedactSecrets(t.names[0]) != t.names[0] {
 		t.names = t.names[1:] // names are stored with jobs, and this path may be a key
@@ -133,7 +134,7 @@ func (t *target) loadTrust(c Config) error {
 	if t.logs, t.version, err = chooseLogs(root, t.names, t.version); err != nil {
 		return err
 	}
-	t.root, t.logs = root.Also(t.names...), t.logs.Also(t.names...)
+	t.root, t.logs = t.named(root), t.named(t.logs)
 	t.pins, err = pinsOf(t.logs)
 	return err
 }

@@ -63,8 +63,7 @@ func (l *v1) heads(ctx context.Context, root trust.Root) ([]*merklelog.Checkpoin
 }
 
 func (l *v1) extension(ctx context.Context, earlier uint64, later *merklelog.Checkpoint) ([][]byte, error) {
-	_, treeID := trust.SplitOrigin(later.Origin)
-	answer, err := l.need(ctx, fmt.Sprintf("%s/proof?firstSize=%d&lastSize=%d&treeID=%s", v1Log, earlier, later.Size, treeID), "consistency proofs")
+	answer, err := l.need(ctx, fmt.Sprintf("%s/proof?firstSize=%d&lastSize=%d&treeID=%s", v1Log, earlier, later.Size, later.TreeID), "consistency proofs")
 	if err != nil {
 		return nil, err
 	}
@@ -156,7 +155,7 @@ func (l *v1) find(ctx context.Context, s *search) error {
 		}
 	}
 	if s.evidence = stray; len(stray) == 0 {
-		s.evidence = []job.Evidence{l.from(note(basisMiss, http.StatusNotFound, miss{Tried: s.tried}))}
+		s.evidence = []job.Evidence{l.from(note(basisMiss, http.StatusNotFound, miss{Tried: s.tried, Unpredicted: s.predicted == nil}))}
 	}
 	return nil
 }

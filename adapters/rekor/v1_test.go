@@ -267,11 +267,46 @@ func TestALogThatCannotBeVerifiedIsNotSentTo(t *testing.T) {
 	stranger := newRig(t, must(fault.Serve(log)), sandbox.New().TrustedRoot(), rekor.Config{})
 	_, err := stranger.Sender.(port.Preparer).Prepare(t.Context())
 	wantError(t, err, "trusted_root")
+}
 
+func TestAV1HostNameMattersOnlyWhereAnOriginIsSet(t *testing.T) {
+	log := sandbox.New()
 	renamed := bytes.Replace(log.TrustedRoot(), []byte(sandbox.Host), []byte("front.invalid"), 1)
-	checks := newRig(t, must(fault.Serve(log)), renamed, rekor.Config{}).Prover.(port.Examiner).Examine(t.Context())
+	newRig(t, must(fault.Serve(log)), renamed, rekor.Config{}).landed()
+	proven := newRig(t, must(fault.Serve(log)), renamed, rekor.Config{Origin: sandbox.Host}).landed()
+
+	strict := newRig(t, must(fault.Serve(log)), renamed, rekor.Config{Origin: "front.invalid"})
+	checks := strict.Prover.(port.Examiner).Examine(t.Context())
 	if last := checks[len(checks)-1]; last.Status != job.Failed || !strings.Contains(last.Fix, `origin = "`+sandbox.Host) {
 		t.Errorf("%+v", checks)
 	}
-	newRig(t, must(fault.Serve(log)), renamed, rekor.Config{Origin: sandbox.Host}).landed()
+	wantVerdict(t, strict.Prover.Verify(attached(proven.Subject.Payload), proven.Known), job.Unproven, job.OutcomeBadSignature)
+}
+
+func TestAV1TreeOutlivesItsServersName(t *testing.T) {
+	r, log := onV1(t)
+	r.landed()
+	proven := r.landed()
+	log.Rename("restarted.invalid")
+	r.landed()
+	got := r.recheck(proven)
+	if got.Err != nil {
+		t.Fatal(got.Err)
+	}
+	wantVerdict(t, got.Value.Verdict, job.Landed, job.OutcomeVerified)
+	log.Tamper(0)
+	if got = r.recheck(proven); got.Value.Verdict.Outcome != job.OutcomeInconsistent {
+		t.Errorf("a new name hid a rewritten tree: %+v", got)
+	}
+}
+
+func TestAMissWithoutAVerifierAsksForOne(t *testing.T) {
+	r, _ := onV1(t)
+	s := attached(r.envelope())
+	without, _ := r.readback(s)
+	s.Params = map[string]string{"verifier": string(r.signer.PEM())}
+	with, _ := r.readback(s)
+	if !strings.Contains(without.Summary, "set verifier") || strings.Contains(with.Summary, "set verifier") {
+		t.Errorf("without: %s\nwith: %s", without.Summary, with.Summary)
+	}
 }

@@ -37,9 +37,13 @@ func (r Root) Open(version int, signed []byte) (*merklelog.Checkpoint, *Log, err
 
 // Open returns the checkpoint if the log signed it under one of its names.
 // Lines of other signers, such as witnesses, are skipped.
+// A v1 server names itself after its machine by default, so there any name will do unless one is required.
 func (l *Log) Open(version int, signed []byte) (*merklelog.Checkpoint, error) {
 	keys := keyring{log: l, version: version}
 	opened, err := note.Open(signed, &keys)
+	if err != nil && keys.matches == 0 && keys.stranger != "" && version == 1 && !l.nameRequired {
+		return Root{l}.Require(keys.stranger)[0].Open(version, signed)
+	}
 	if err == nil && keys.matches > 1 {
 		err = keys.checkEachLine(opened.Text, signed)
 	}
@@ -52,7 +56,7 @@ func (l *Log) Open(version int, signed []byte) (*merklelog.Checkpoint, error) {
 	}
 	name := checkpoint.Origin
 	if version == 1 {
-		name, _ = SplitOrigin(name)
+		name, checkpoint.TreeID = splitOrigin(name)
 	}
 	if name != opened.Sigs[0].Name {
 		return nil, fmt.Errorf("the checkpoint's origin %q is not that of its signer", text.Cut(checkpoint.Origin, 80))
@@ -60,8 +64,8 @@ func (l *Log) Open(version int, signed []byte) (*merklelog.Checkpoint, error) {
 	return checkpoint, nil
 }
 
-// SplitOrigin returns the host and tree ID in a v1 origin, or nothing if it is not one.
-func SplitOrigin(origin string) (host, treeID string) {
+// splitOrigin returns the host and tree ID in a v1 origin, or nothing if it is not one.
+func splitOrigin(origin string) (host, treeID string) {
 	host, treeID, _ = strings.Cut(origin, " - ")
 	if _, err := strconv.ParseUint(treeID, 10, 64); err != nil {
 		return "", ""

@@ -26,7 +26,8 @@ type Identity struct {
 // Log is a log whose signatures can be checked.
 type Log struct {
 	Identity
-	key crypto.PublicKey // nil if Key cannot be read
+	key          crypto.PublicKey // nil if Key cannot be read
+	nameRequired bool             // even of a v1 checkpoint
 }
 
 // NewLog reads the identity's key. Usable reports any fault in it.

@@ -75,6 +75,15 @@ func (r Root) Also(names ...string) Root {
 	return renamed
 }
 
+// Require is Also, and holds v1 checkpoints to each log's names too.
+func (r Root) Require(names ...string) Root {
+	renamed := r.Also(names...)
+	for _, log := range renamed {
+		log.nameRequired = true
+	}
+	return renamed
+}
+
 // Where returns the logs that keep accepts.
 func (r Root) Where(keep func(*Log) bool) Root {
 	return slices.DeleteFunc(slices.Clone(r), func(log *Log) bool { return !keep(log) })

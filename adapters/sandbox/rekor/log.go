@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/transparency-dev/merkle/rfc6962"
@@ -27,6 +28,8 @@ type Log struct {
 	routes http.Handler
 	signer *Signer
 	id     [sha256.Size]byte
+
+	host atomic.Value // string
 
 	mu      sync.Mutex
 	shards  []*shard // the last is active
@@ -67,8 +70,12 @@ func New() *Log {
 	l.id = sha256.Sum256(l.signer.der)
 	l.shards = []*shard{newShard(firstTreeID, 0)}
 	l.routes = l.newRoutes()
+	l.Rename(Host)
 	return l
 }
+
+// Rename changes the name in the log's checkpoints, as a move to another machine does by default.
+func (l *Log) Rename(host string) { l.host.Store(host) }
 
 func newShard(id int64, offset uint64) *shard {
 	return &shard{id: id, offset: offset, byUUID: map[string]*leaf{}, tree: testonly.New(rfc6962.DefaultHasher)}
@@ -241,7 +248,8 @@ type head struct {
 func (s *shard) head() head { return head{s.id, s.tree.Size(), s.tree.Hash()} }
 
 func (l *Log) checkpoint(h head) string {
-	note := fmt.Sprintf("%s - %d\n%d\n%s\n", Host, h.tree, h.size, base64.StdEncoding.EncodeToString(h.root))
+	host := l.host.Load()
+	note := fmt.Sprintf("%s - %d\n%d\n%s\n", host, h.tree, h.size, base64.StdEncoding.EncodeToString(h.root))
 	signature := slices.Concat(l.id[:4], l.signer.sign([]byte(note)))
-	return fmt.Sprintf("%s\n\u2014 %s %s\n", note, Host, base64.StdEncoding.EncodeToString(signature))
+	return fmt.Sprintf("%s\n\u2014 %s %s\n", note, host, base64.StdEncoding.EncodeToString(signature))
 }
