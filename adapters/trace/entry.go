@@ -33,7 +33,7 @@ type shape struct {
 // shapeKey is all that a shape is made from.
 type shapeKey struct {
 	state, policy, failure, logID, badCheckpoint string
-	intact                                       bool
+	edited                                       bool
 }
 
 // shapes makes each shape once.
@@ -51,7 +51,7 @@ func (r *row) jobID() job.ID {
 
 func (known shapes) entry(r *row) entry {
 	e := entry{id: r.jobID(), rowid: r.rowid, version: r.version()}
-	key := shapeKey{state: r.state.String, policy: r.policy.String, failure: r.failure.String, intact: r.intact()}
+	key := shapeKey{state: r.state.String, policy: r.policy.String, failure: r.failure.String, edited: r.edited()}
 	if checkpoint, err := witness.ParseCheckpoint(r.checkpoint); err != nil {
 		key.badCheckpoint = err.Error()
 	} else {
@@ -79,9 +79,9 @@ func newShape(key shapeKey) *shape {
 		j.Blocker = junk(CodeBadCheckpoint, "not a checkpoint", "a valid checkpoint: "+key.badCheckpoint)
 	case unreadable != nil:
 		j.Blocker = junk(CodeBadPolicy, "not a policy", "a readable policy: "+unreadable.Error())
-	case !key.intact:
-		j.Blocker = junk(CodeIdentityMismatch, "edited row", "the bytes and policy that hash to this id")
-	case invalid != nil && j.State != job.Done: // a repin may have proved it
+	case key.edited && j.State != job.Done: // a repin may have proved it
+		j.Blocker = junk(CodeIdentityMismatch, "edited row", "the bytes and policy that hash to this id, or a repin")
+	case invalid != nil && j.State != job.Done: // likewise
 		j.Blocker = junk(CodeBadPins, "malformed pin", "a valid policy: "+invalid.Error())
 	case key.state == stateUnknown:
 		j.Blocker = awaitingReceipt(job.Blockers.New(job.CodeOutcomeUnknown))

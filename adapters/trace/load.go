@@ -85,6 +85,9 @@ func (q *Queue) detail(r *row, e entry, marks map[job.ID]job.Mark) job.Job {
 	}
 	if provable(&j) {
 		j.Subject = &job.Subject{Kind: witness.Kind, Endpoint: p.url, Key: j.Key, Payload: r.checkpoint, Pins: p.Pins()}
+		if r.edited() {
+			j.Subject.Pins = job.Pins{} // or an edit would be a way to new keys
+		}
 	}
 	j.Raw, _ = json.Marshal(record{
 		ID: r.id.String, Checkpoint: r.checkpoint, Policy: text.RedactSecrets(r.policy.String),
@@ -96,6 +99,9 @@ func (q *Queue) detail(r *row, e entry, marks map[job.ID]job.Mark) job.Job {
 		identities = append(identities, witness.Identities(e.digest)...)
 	}
 	j.Sections = []job.Section{{Title: "Identities", Fields: identities}}
+	if r.edited() {
+		j.Sections[0].Warnings = []string{"The journal id is not the hash of the row's bytes and policy, so the row's own keys are not trusted."}
+	}
 	if p.url != "" {
 		j.Sections = append(j.Sections, job.Section{Title: "Trust policy", Fields: append(job.Fields{}.With("witness", text.Safe(p.url)), pinFields(p.Pins())...)})
 	}
@@ -117,10 +123,10 @@ func (q *Queue) detail(r *row, e entry, marks map[job.ID]job.Mark) job.Job {
 	return j
 }
 
-// provable reports whether the row's bytes and policy are the ones that were frozen, and can be read.
+// provable reports whether the row's bytes and policy can be read.
 func provable(j *job.Job) bool {
 	code := j.BlockerCode()
-	return code != CodeBadCheckpoint && code != CodeBadPolicy && code != CodeIdentityMismatch
+	return code != CodeBadCheckpoint && code != CodeBadPolicy
 }
 
 func pinFields(pins job.Pins) (fields job.Fields) {

@@ -26,7 +26,7 @@ func offerProof(a job.Action, j *job.Job) job.Offer {
 	offer := job.Offer{Action: a, OursOnly: true}
 	switch {
 	case !provable(j):
-		return job.Refuse(a, "The row is unreadable or was edited, so nothing can be verified against it.")
+		return job.Refuse(a, "The row is unreadable, so nothing can be verified against it.")
 	case j.SourceState == statePending:
 		return job.Refuse(a, "It has not been sent yet. The journal's own worker sends it, under the row's own policy.")
 	case a == job.Repin:
@@ -38,6 +38,9 @@ func offerProof(a job.Action, j *job.Job) job.Offer {
 		offer.Caveat = "The journal already calls it verified: this checks that claim."
 	default:
 		offer.Caveat = "A worker may still own it: the result is shown here, and its row is not written."
+	}
+	if a == job.Readback && j.BlockerCode() == CodeIdentityMismatch {
+		offer.Caveat = "Its id is not the hash of its bytes and policy, so only keys from a repin can prove it."
 	}
 	return offer
 }

@@ -94,7 +94,7 @@ func promote(ctx context.Context, tx *sql.Tx, op job.Op, r *row, c *job.Change) 
 	}
 	v := c.Verdict
 	if _, err := tx.ExecContext(ctx, `INSERT INTO indoubt_readbacks VALUES (?, ?, 'readback', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		r.id, time.Now().UTC().Format(time.RFC3339), v.Basis, op.Actor.Name, op.Run, r.failure, c.Job.Key,
+		r.jobID(), time.Now().UTC().Format(time.RFC3339), v.Basis, op.Actor.Name, op.Run, r.failure, c.Job.Key,
 		v.Facts.Get(witness.FactWitnessKey), v.Facts.Get(witness.FactProfile), v.Inclusion.Index, v.Inclusion.Size, v.Inclusion.Root); err != nil {
 		return err
 	}

@@ -29,8 +29,9 @@ func (r *rig) addJunk() map[job.Code]string {
 		trace.CodeBadPolicy:        r.unknown(r.Registry.Next(), "\x1b[2J"),
 		trace.CodeBadPins:          r.unknown(r.Registry.Next(), badKey.Text()),
 		trace.CodeUnknownState:     r.unknown(r.Registry.Next(), r.Policy().Text()),
-		trace.CodeIdentityMismatch: "rowid--7",
+		trace.CodeIdentityMismatch: r.unknown(r.Registry.Next(), r.Policy().Text()),
 	}
+	r.exec(`UPDATE submissions SET policy = policy || ' ' WHERE id = ?`, ids[trace.CodeIdentityMismatch])
 	r.exec(`PRAGMA ignore_check_constraints = 1; UPDATE submissions SET state = 'lost', error = x'ff1b' WHERE id = ?`, ids[trace.CodeUnknownState])
 	r.exec(`INSERT INTO submissions (rowid, id, checkpoint, policy, state, evidence, error) VALUES (-7, NULL, ?, ?, 'unknown', 4.5, 12)`, r.Registry.Next(), r.Policy().Text())
 	return ids

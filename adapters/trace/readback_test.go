@@ -290,7 +290,29 @@ func TestEditingAPolicyIsNoWayToANewKey(t *testing.T) {
 	r.Log(checkpoint)
 	id := r.unknown(checkpoint, old.Text())
 	r.exec(`UPDATE submissions SET policy = ?`, r.Policy().Text())
-	r.expect(id, r.readback(id), job.Refused, "unknown")
+	outcome := r.readback(id)
+	if r.expect(id, outcome, job.Unresolved, "unknown"); !strings.Contains(outcome.Note, "repin") {
+		t.Errorf("no next step in: %s", outcome.Note)
+	}
+
+	p := r.Policy()
+	pins := job.Pins{witness.PinLogID: p.LogID, witness.PinRegistryKey: p.RegistryKey, witness.PinWitnessKey: p.WitnessKey}
+	r.expect(id, r.apply(r.plan(job.Repin, id, pins))[0].Outcome, job.Applied, "unknown")
+	r.expect(id, r.readback(id), job.Applied, "verified")
+	if d := r.detail(id); d.Blocker != nil || len(d.Sections[0].Warnings) != 1 {
+		t.Errorf("%+v", d.Job)
+	}
+}
+
+func TestAnIDThatIsNoHashStopsNothing(t *testing.T) {
+	r := start(t, sandbox.Options{})
+	for _, spelling := range []string{"'row-1'", "upper(id)", "NULL"} {
+		r.exec(`UPDATE submissions SET id = `+spelling+` WHERE id = ?`, r.lose(r.Registry.Next()))
+	}
+	r.readbackHeld()
+	if states := r.query(`SELECT state FROM submissions`); states != "[verified verified verified]" {
+		t.Errorf("the rows are %s", states)
+	}
 }
 
 func TestConflictingRootsBlockPromotion(t *testing.T) {

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"database/sql"
 	"encoding/binary"
@@ -67,12 +68,17 @@ func (r *row) version() version {
 
 func (v version) String() string { return hex.EncodeToString(v[:]) }
 
-// intact reports whether the id still is the hash of the row's bytes and policy.
-func (r *row) intact() bool {
+// edited reports whether the id is a hash, and not that of the row's bytes and policy.
+// An id of another form says nothing about them.
+func (r *row) edited() bool {
+	id, err := hex.DecodeString(r.id.String)
+	if err != nil || len(id) != sha256.Size {
+		return false
+	}
 	h := sha256.New()
 	h.Write(r.checkpoint)
 	h.Write([]byte("\x00" + r.policy.String))
-	return hex.EncodeToString(h.Sum(nil)) == r.id.String
+	return !bytes.Equal(h.Sum(nil), id)
 }
 
 // policy is where a row goes, and what its receipt must verify against.

@@ -94,8 +94,8 @@ var Blockers = job.Catalogue{
 	},
 	CodeIdentityMismatch: {
 		Summary:  "The id is not the hash of the row's bytes and policy: the row was edited.",
-		Next:     "Restore the row from a backup; use repin, not an edit, to change keys.",
-		Category: job.NeedsDecision,
+		Next:     "Restore the row, or repin it with the log id and both keys; then read back.",
+		Category: job.NeedsDecision, Recommend: job.Repin,
 	},
 	CodeUnknownState: {
 		Summary:  "The row's state is not one that a TRACE journal uses.",

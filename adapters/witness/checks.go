@@ -63,6 +63,9 @@ func examineCheckpoint(file []byte, policy Policy) (s statement, _ *failure) {
 	if s.Checkpoint, err = ParseCheckpoint(file); err != nil {
 		return s, fail(CheckStructure, job.OutcomeMismatch, fmt.Errorf("the checkpoint is malformed: %w", err))
 	}
+	if policy == (Policy{}) {
+		return s, fail(CheckIdentity, job.OutcomeMismatch, errors.New("no keys are trusted for it; repin it with the log id and both keys"))
+	}
 	if s.trust, err = policy.trust(); err != nil {
 		return s, fail(CheckIdentity, job.OutcomeMismatch, fmt.Errorf("the pinned %w", err))
 	}
@@ -149,7 +152,7 @@ func noReceipt(e job.Evidence, unreadable error) *failure {
 	case e.Basis == BasisPost && isRefusal(e.Status):
 		return lack(OutcomeRefused, errors.New(describeStatus(e.Status, e.Body)))
 	case e.Status >= http.StatusMultipleChoices:
-		return lack(job.OutcomeUnreachable, errors.New(describeStatus(e.Status, e.Body)))
+		return lack(job.OutcomeUnreachable, fmt.Errorf("%s; read it back once the witness is well", describeStatus(e.Status, e.Body)))
 	}
-	return fail(CheckBinding, job.OutcomeMismatch, fmt.Errorf("the witness's answer is unusable: %w", unreadable))
+	return fail(CheckBinding, job.OutcomeMismatch, fmt.Errorf("the witness's answer is unusable: %w; check that the URL names the witness", unreadable))
 }
