@@ -106,6 +106,11 @@ type Response struct {
 // ErrNotSent is in the chain of an error only if no byte of the request can have left.
 var ErrNotSent = errors.New("not sent")
 
+// notSent puts ErrNotSent in an error's chain, and not in its text, where it would misdescribe a read.
+type notSent struct{ error }
+
+func (e notSent) Unwrap() []error { return []error{ErrNotSent, e.error} }
+
 // Get reads a path.
 func (c *Client) Get(ctx context.Context, path string) (Response, error) {
 	return c.Do(ctx, Request{Method: http.MethodGet, Path: path})
@@ -116,7 +121,7 @@ func (c *Client) Do(ctx context.Context, r Request) (Response, error) {
 	var body bytes.Buffer
 	response, err := c.Stream(ctx, r, func(_ Response, stream io.Reader) error {
 		if _, err := body.ReadFrom(io.LimitReader(stream, c.options.MaxBody+1)); err != nil {
-			return c.unreachable("the answer from %s was cut short: %s", err)
+			return c.unreachable("the answer from %s was cut short: %s", err).Then("check the link and any proxy on it")
 		}
 		if int64(body.Len()) > c.options.MaxBody {
 			return problem.Unreachable("the answer from %s is larger than %s", c.Origin(), humanize.IBytes(uint64(c.options.MaxBody))).
@@ -150,7 +155,7 @@ func (c *Client) Stream(ctx context.Context, r Request, read func(Response, io.R
 	}
 	answer, err := shared.Do(request)
 	if err != nil && !connected.Load() {
-		return Response{}, fmt.Errorf("%w: %w", ErrNotSent, c.unreachable("cannot reach %s: %s", err))
+		return Response{}, notSent{c.unreachable("cannot reach %s: %s", err)}
 	} else if err != nil {
 		return Response{}, c.unreachable("no answer from %s: %s", err)
 	}
@@ -163,7 +168,7 @@ func (c *Client) Stream(ctx context.Context, r Request, read func(Response, io.R
 }
 
 // unreachable drops the cause's own type, which would carry the full URL along with it.
-func (c *Client) unreachable(format string, cause error) error {
+func (c *Client) unreachable(format string, cause error) *problem.Problem {
 	if inner, ok := errors.AsType[*url.Error](cause); ok {
 		cause = inner.Err
 	}

@@ -52,9 +52,10 @@ func (s *step) decide(action job.Action) (_ job.Outcome, proceed bool) {
 	case action == job.Requeue && s.Job.Verdict.Is(job.Landed):
 		return job.Outcome{Result: job.Refused, Note: "An earlier readback proved that it landed. Read it back where its target is configured."}, false
 	case v.Unanswered() || v.Outcome == job.OutcomeNotChecked:
-		return job.Outcome{Note: "Nothing was checked first: " + strings.TrimPrefix(v.Summary, "Nothing was checked: ")}, true
+		why := strings.TrimSuffix(strings.TrimPrefix(v.Summary, "Nothing was checked: "), ".")
+		return job.Outcome{Note: "Nothing was checked first: " + why + "."}, true
 	default:
-		return job.Outcome{Note: "Read back first: " + v.Outcome + "."}, true
+		return job.Outcome{Note: "Read back first: " + strings.ReplaceAll(v.Outcome, "-", " ") + "."}, true
 	}
 }
 

@@ -29,8 +29,9 @@ func (e *Engine) Drain(ctx context.Context) error {
 	for _, r := range e.routes {
 		r.open = 1 // until a driver's first pass says otherwise
 	}
+	e.warnOfStrays(ctx)
 	e.lastMove.Store(e.Store.Now().UnixMilli())
-	go func() { e.Run(running); close(stopped) }()
+	go func() { e.run(running); close(stopped) }()
 	defer func() { stop(); <-stopped }()
 
 	// A job can slip between two reads of different states, so one quiet look is not enough.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strings"
 	"testing"
@@ -113,6 +114,17 @@ func TestADrainFailsForADeadChainOnlyIfItHasJobs(t *testing.T) {
 	}
 }
 
+func TestADrainNamesATargetThatIsNotConfigured(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		o := heldFor(t, &model.Log{Name: "old"}, 1, 0)
+		o.Targets, o.Log = port.Targets{}, slog.New(slog.NewTextHandler(&log, nil))
+		if err := drain(t, o); err != nil || !strings.Contains(log.String(), "target=old") {
+			t.Errorf("%v; it logged %q", err, log.String())
+		}
+	})
+}
+
 func TestAJobInFlightToARemovedTargetCanStillBeCleared(t *testing.T) {
 	r, log := rig(t, model.Tiled)
 	log.OnSend = model.Always(model.Lagging)
@@ -125,7 +137,9 @@ func TestAJobInFlightToARemovedTargetCanStillBeCleared(t *testing.T) {
 
 	r.Wait(time.Hour)
 	r.Console = console.NewSystem(console.Options{Store: r.Store}).Console(console.Session{Actor: r.Info().Actor})
-	r.Status(t.Context())
+	if notices := r.Status(t.Context()).Queues[0].Notices; !strings.Contains(fmt.Sprint(notices), "Target log has unfinished jobs") {
+		t.Errorf("notices: %+v", notices)
+	}
 	expect(t, r, sending, "held lease_expired")
 	for _, id := range []job.ID{sending, confirming} {
 		r.Act(job.ClearJob, id)

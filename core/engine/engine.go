@@ -119,6 +119,11 @@ func (e *Engine) Pass(ctx context.Context) (int, error) {
 
 // Run works until ctx ends, then waits for what is in flight. Failures are logged and tried again.
 func (e *Engine) Run(ctx context.Context) {
+	e.warnOfStrays(ctx)
+	e.run(ctx)
+}
+
+func (e *Engine) run(ctx context.Context) {
 	for failures := 1; ctx.Err() == nil; failures++ {
 		err := e.askSentinels(ctx)
 		if err == nil || ctx.Err() != nil {

@@ -78,6 +78,14 @@ func (e *Engine) HoldUnfinished(ctx context.Context) (int, error) {
 	}
 }
 
+// warnOfStrays names the targets whose jobs this engine will leave where they are.
+func (e *Engine) warnOfStrays(ctx context.Context) {
+	summary, _ := e.Store.Jobs(job.NativeQueue).Summary(ctx) // the tasks report a store that fails
+	for _, target := range summary.Strays(func(name string) bool { return e.Targets.Named(name) != nil }) {
+		e.Log.Warn("a target with unfinished jobs is not in the configuration", "target", target)
+	}
+}
+
 // askSentinels looks for a sign that the store is from a backup.
 func (e *Engine) askSentinels(ctx context.Context) error {
 	for _, target := range e.Targets.All {

@@ -86,7 +86,7 @@ var Blockers = Catalogue{
 	},
 	CodeProvenLanded: {
 		Summary:  "Proven landed; the source still holds it.",
-		Next:     "Do not submit it again. Let the source catch up, or clear the job.",
+		Next:     "Do not submit it again. Read it back with write access, wait, or clear it.",
 		Category: NeedsDecision,
 	},
 	CodeProvenNoEffect: {

@@ -1,6 +1,9 @@
 package job
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Summary is a queue at a glance.
 type Summary struct {
@@ -54,6 +57,16 @@ func (s *Summary) Count(states ...State) int {
 		}
 	}
 	return total
+}
+
+// Strays returns the targets that have unfinished jobs, and are not configured.
+func (s *Summary) Strays(configured func(target string) bool) (targets []string) {
+	for i := range s.Groups {
+		if g := &s.Groups[i]; !g.State.Finished() && !configured(g.Target) && !slices.Contains(targets, g.Target) {
+			targets = append(targets, g.Target)
+		}
+	}
+	return targets
 }
 
 // Notice is a fact about a whole queue, such as a runtime that is down.

@@ -38,7 +38,7 @@ func (q *Queue) Offer(a job.Action, j *job.Job) job.Offer {
 			offer.Refusal = "Only a transaction that is still open can have its fee raised."
 		}
 	case job.Repin:
-		if _, ok := target.Prover.(port.Repinner); !ok && target.Prover != nil || !j.InDoubt || j.State == job.Sending {
+		if _, ok := target.Prover.(port.Repinner); !ok && target.Prover != nil || !j.InDoubt || j.Kept || j.State == job.Sending {
 			offer.Refusal = "Only a job in doubt whose proof rests on pinned keys can be repinned."
 		}
 	default:

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -41,6 +42,7 @@ func Parse(input string) (Filter, error) {
 		if term.Values, rest, err = scanValues(rest, term.Field); err != nil {
 			return nil, err
 		}
+		term.unalias()
 		if err := term.check(); err != nil {
 			return nil, err
 		}
@@ -72,6 +74,17 @@ func scanValues(rest string, field Field) (values []string, after string, err er
 		}
 		rest = rest[1:]
 	}
+}
+
+// aliases are the names that an attached system's own table gives to fields.
+var aliases = map[Field]Field{"status": Source, "next_retry": Due, "next_retry_at": Due, "attempt_count": Attempts, "tenant_id": Tenant, "last_error": Error}
+
+// unalias gives the term's field its own name. "status" with our own words for states means State.
+func (t *Term) unalias() {
+	if t.Field == "status" && !slices.ContainsFunc(t.Values, func(value string) bool { return !slices.Contains(job.States, job.State(value)) }) {
+		t.Field = State
+	}
+	t.Field = cmp.Or(aliases[t.Field], t.Field)
 }
 
 func (t *Term) check() error {

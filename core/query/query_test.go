@@ -125,3 +125,10 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestASourcesOwnColumnNamesAreUnderstood(t *testing.T) {
+	const want = "source:dead_letter state:held,dead due<1h -tenant:acme"
+	if f, err := query.Parse("status:dead_letter status:held,dead next_retry<1h -tenant_id:acme"); err != nil || f.String() != want {
+		t.Errorf("got %q, %v", f, err)
+	}
+}

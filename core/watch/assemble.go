@@ -69,11 +69,8 @@ func (w *Watcher) nativeNotices(q *Queue) []job.Notice {
 	if len(w.team.Workers) == 0 {
 		notices = append(notices, job.Notice{Text: "No engine is running: start `indoubt serve` to send jobs.", Warning: q.Depth()+q.InFlight() > 0})
 	}
-	for _, group := range q.Groups {
-		notice := job.Notice{Text: fmt.Sprintf("Target %s has unfinished jobs, and is not in this configuration.", group.Target), Warning: true}
-		if !group.State.Finished() && w.Targets.Named(group.Target) == nil && !slices.Contains(notices, notice) {
-			notices = append(notices, notice)
-		}
+	for _, target := range q.Strays(func(name string) bool { return w.Targets.Named(name) != nil }) {
+		notices = append(notices, job.Notice{Text: fmt.Sprintf("Target %s has unfinished jobs, and is not in this configuration.", target), Warning: true})
 	}
 	return notices
 }
