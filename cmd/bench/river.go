@@ -23,7 +23,8 @@ func init() {
 const (
 	// riverInFlight is the number of workers in River's own benchmark. Our two senders share as many jobs.
 	riverInFlight = 2000
-	// riverBatch is the size of an insert in River's own benchmark, and of one of ours.
+	// riverBatch is the size of an insert in River's own benchmark, and of one of our transactions.
+	// River inserts one batch after another, as there; our Enqueue stores two at once by itself.
 	riverBatch = 5000
 	riverPage  = 50
 )
