@@ -114,7 +114,7 @@ kind = "log"`)
 const target = "\n[targets.a]\nkind = 'log'\n"
 
 var faults = map[string]string{
-	"\nnmae = 'x'":                   "line 2: nmae is an unknown key; did you mean name?",
+	"\nnaem = 'x'":                   "line 2: naem is an unknown key; did you mean name?",
 	"zzz = 1":                        "use one of alerts, approvals",
 	"[alerts]\n\n# depht\ndepht = 1": "line 4: alerts.depht is an unknown key; did you mean depth?",
 	"\nalerts = { depht = 1 }":       "line 2: alerts.depht",

@@ -144,7 +144,7 @@ func (p *printer) plan(info console.Info, plan *action.Plan, allow []string) {
 	case plan.Scope != action.Scope{}:
 		p.line("Plan: %s %s", plan.Action, plan.Scope)
 	case len(plan.Items) == 0:
-		p.line("No jobs match, so there is nothing to %s.", plan.Action)
+		p.line("No jobs match, so there is nothing to do.")
 	case len(applicable) < len(plan.Items):
 		p.line("Plan: %s %s of the %s selected", plan.Action, number(len(applicable)), count(len(plan.Items), "job"))
 	default:

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,9 @@ func verifierParams(files []string) (map[string]string, error) {
 		pem, err := pathOf(file).ReadText()
 		if err != nil {
 			return nil, err
+		}
+		if len(bytes.TrimSpace(pem)) == 0 {
+			return nil, problem.BadInput("the verifier %s is empty", file).Then("give the signer's public key or certificate, as PEM")
 		}
 		pems = append(pems, string(pem))
 	}

@@ -64,11 +64,13 @@ A leading "-" negates a term. The fields are:
 				break
 			}
 		}
-		if listed == 0 && unread == nil && !v.json && !csv && !ids {
+		switch {
+		case listed > 0, unread == nil && (v.json || csv || ids):
+			unread = append(unread, finish())
+		case unread == nil:
 			v.say("No jobs match.")
-			return nil
 		}
-		return errors.Join(append(unread, finish())...)
+		return errors.Join(unread...)
 	})
 	flags := command.Flags()
 	flags.StringArrayVar(&where, "where", nil, whereUsage)

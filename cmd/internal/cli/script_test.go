@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": command(exits), "keep": command(keepOutput), "resave": command(resave),
 			"fingerprint": command(fingerprint), "nowhere": command(nowhere), "vectors": command(vectors),
-			"witness": command(startWitness), "checkpoint": command(checkpoint), "row": command(journalRow),
+			"witness": command(startWitness), "checkpoint": command(checkpoint), "row": command(journalRow), "lock": command(lockJournal),
 			"rekor": command(startRekor), "envelope": command(envelope), "fault": command(injectFault),
 			"posts": command(wantPosts), "leaves": command(wantLeaves), "postgres": command(postgres), "dead-letters": command(deadLetters),
 		},
@@ -186,6 +186,15 @@ func journalRow(w *world, args []string) {
 	} else {
 		w.Check(errors.Join(w.journal.Claim(id), w.journal.Complete(id, "timed out")))
 	}
+}
+
+// lock holds the journal's exclusive lock until the script ends.
+func lockJournal(w *world, _ []string) {
+	conn, err := w.journal.DB.Conn(w.tb.Context())
+	w.Check(err)
+	w.Defer(func() { conn.Close() })
+	_, err = conn.ExecContext(w.tb.Context(), "BEGIN EXCLUSIVE")
+	w.Check(err)
 }
 
 // rekor starts a log, sets $REKOR, and writes root.json, signer.pem and stranger.pem.

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/indoubt/indoubt/cmd/internal/wiring"
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/text"
 )
 
@@ -92,6 +94,9 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 	}
 	v.log.Info("engine started", "version", version(), "store", in.Store.String(), "targets", len(in.Targets.All))
 	defer v.log.Info("engine stopped")
+	if sending, _ := in.Store.Jobs(job.NativeQueue).Count(ctx, query.Filter{}.WithStates(job.Sending), in.Store.Now()); sending > 0 {
+		v.log.Info("another worker has jobs in flight; if it has died, they are held once their leases end", "jobs", sending)
+	}
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

@@ -38,7 +38,7 @@ func TestSetupFindsTestsAttachesAndSaves(t *testing.T) {
 	defer in.Close()
 	s := &setup{v: v, lifetime: t.Context()}
 	s.adopt(in, nil)
-	defer s.close() //nolint:errcheck // the test is over
+	defer s.close()
 
 	found := s.Discover(t.Context())
 	if len(found) != 1 || filepath.Base(found[0].Fields[0].Value) != "journal.db" {

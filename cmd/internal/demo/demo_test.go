@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -100,6 +101,28 @@ func TestTheTourGoesAsWrittenAndDoublesNothing(t *testing.T) {
 	}
 	if n := d.Witness.Duplicates(); n != 0 {
 		t.Errorf("the witness has %d duplicates", n)
+	}
+}
+
+func TestAWrongSettingIsNamedAndNeverReadsAsNoJobs(t *testing.T) {
+	t.Parallel()
+	d, err := demo.Start(t.Context(), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	with := func(edit, command string) string {
+		return fmt.Sprintf(`sed '%s' "$INDOUBT_CONFIG" >"$INDOUBT_CONFIG.bad"; indoubt --config "$INDOUBT_CONFIG.bad" %s`, edit, command)
+	}
+	for script, want := range map[string]string{
+		with(`s/^token = .*/token = "not-the-token"/`, "jobs"):                                                    `(?s)native +held.*queue dkg-stand-in: .*token.*status [1-3]`,
+		with(`s/^chain_id = .*/chain_id = 1/`, "readback --queue native --where 'target:chain state:held' --yes"): `(?s)3 unresolved.*is for chain 1337.*status 1`,
+		with(`s/^chain_id = .*/chain_id = 1/`, "doctor"):                                                          `(?s)FAILED.*1337.*status 1`,
+		"mkdir home; echo 1 >home/api.port; indoubt --attach dkg=home jobs --queue dkg":                           `(?s)api.port may be stale.*status 3`,
+	} {
+		if got := shell(t, d.Config, script+"; echo status $?"); !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("%s prints:\n%s", script, got)
+		}
 	}
 }
 
