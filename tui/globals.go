@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	tea "charm.land/bubbletea/v2"
+
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
@@ -43,8 +45,9 @@ func (m *model) globals() []ui.Binding {
 		ui.Bind("q", "quit", "quit; ctrl+c does so anywhere", m.quit),
 		jobs.FilterBinding(s).Quiet(),
 		ui.Bind("J", "jump", "open a job by id, digest, UUID or transaction hash", func() { jobs.AskJump(s) }).Or("#").Quiet(),
-		ui.Bind("p", "freeze", "pause or resume the refresh of the screen", m.togglePause).Quiet(),
+		ui.Bind("p", "pause refresh", "pause or resume the refresh of the screen", m.togglePause).Quiet(),
 		setup.Binding(s).Quiet(),
+		ui.Bind("ctrl+l", "redraw", "draw the whole screen again", func() { s.Command(tea.ClearScreen) }).Quiet(),
 	}
 	for _, t := range tabs {
 		bindings = append(bindings, ui.Bind(t.key, t.name, t.help, func() { m.open(t) }).Quiet())

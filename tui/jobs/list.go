@@ -94,8 +94,8 @@ func (l *List) Bindings() []ui.Binding {
 		ui.Open("open", "show the job in full", func() { l.s.Visit(l.rows.Under().Ref()) }).Unless(l.rows.Under() == nil, whyNone),
 		ui.Bind("/", "filter", "change the filter", func() { askFilter(l.s, l.filter, l.setFilter) }),
 	}, act.Bindings(l.s, l.selection(), whyNone), []ui.Binding{
-		onJob(ui.Bind("space", "mark", "mark or unmark the job", l.toggle)),
-		onJob(ui.Bind("V", "range", "mark every job from the last mark to the cursor", l.markRange).Quiet()),
+		onJob(ui.Bind("space", "mark", "mark or unmark the job", func() { l.toggle(&chosen.Job) })),
+		onJob(ui.Bind("V", "range", "mark every job from the last mark to the cursor", func() { l.markRange(chosen.Ref()) }).Quiet()),
 		ui.Bind("*", "all", "select every job that the filter matches", l.marks.toggleAll).Or("ctrl+a"),
 		ui.Bind("u", "unmark", "drop every mark", l.marks.clear).Unless(!l.marks.any(), "Nothing is marked."),
 		ui.Bind("s", "sort", "sort the whole result", l.askSort),
@@ -122,18 +122,18 @@ func (l *List) selection() *act.Selection {
 	return nil
 }
 
-func (l *List) toggle() {
+func (l *List) toggle(j *job.Job) {
 	if l.marks.all {
 		l.s.Say(themes.Warning, "Every match is selected. Narrow the filter to leave jobs out, or press u.")
 		return
 	}
-	l.marks.toggle(&l.rows.Selected().Job)
+	l.marks.toggle(j)
 	l.step(1)
 }
 
 // markRange reads the listing between the last mark and the cursor, since that may be more than the window holds.
-func (l *List) markRange() {
-	from, to, filter, order := l.marks.last, l.rows.Selected().Ref(), l.filter, l.order
+func (l *List) markRange(to job.Ref) {
+	from, filter, order := l.marks.last, l.filter, l.order
 	if from == (job.Ref{}) {
 		l.s.Say(themes.Warning, "Mark the first job of the range with space, then move to the last.")
 		return

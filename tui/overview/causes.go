@@ -44,6 +44,9 @@ func (o *Screen) causes(width, height int) []ui.Line {
 	for ; next < len(rows) && len(lines) < room; next++ {
 		lines = append(lines, blocks[next]...)
 	}
+	if len(o.s.Snapshot.Causes) == 0 { // only a ghost is left
+		return slices.Concat(o.calm(width), []ui.Line{nil}, lines)
+	}
 	aside := ui.Muted(ui.Count(stuck, "job") + ", " + ui.Count(len(o.s.Snapshot.Causes), "cause"))
 	if next < len(rows) {
 		aside = ui.Spaced(2, aside, ui.Hint(ui.Down, ui.Number(len(rows)-next)+" more"))

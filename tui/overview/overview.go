@@ -83,10 +83,11 @@ func (o *Screen) Refresh() {
 	o.placed = len(snapshot.Causes) > 0 && !slices.ContainsFunc(snapshot.Queues, func(q watch.Queue) bool { return q.ReadAt.IsZero() && !q.Stale })
 }
 
-// bare reports whether nothing is attached, and our own queue is known to be empty.
+// bare reports whether there is only what needs no set-up: one target, and our own queue, idle and known to be empty.
 func (o *Screen) bare() bool {
-	queues := o.s.Snapshot.Queues
-	return len(queues) == 1 && !queues[0].ReadAt.IsZero() && !queues[0].Stale && queues[0].Total() == 0
+	snapshot := o.s.Snapshot
+	ours := &snapshot.Queues[0]
+	return len(snapshot.Queues) == 1 && len(snapshot.Targets) <= 1 && len(snapshot.Workers) == 0 && !ours.ReadAt.IsZero() && !ours.Stale && ours.Total() == 0
 }
 
 // Bindings implements ui.Screen.
@@ -135,7 +136,7 @@ func (o *Screen) firstRun(width, height int) []ui.Line {
 	d := ui.Doc{Width: width}
 	d.Section("Nothing is attached yet")
 	d.Say(themes.Text, "indoubt shows jobs whose write may or may not have landed, gets proof of what happened, and lets you act safely. Attaching a queue only reads it.")
-	d.Say(themes.Muted, "To send jobs of your own, see `indoubt enqueue --help`.")
+	d.Say(themes.Muted, "No engine is running. For jobs of your own, see `indoubt enqueue` and `indoubt serve`.")
 	d.Blank()
 	if o.welcome == nil {
 		d.Say(themes.Text, "Queues are attached in the server's configuration.")

@@ -95,14 +95,15 @@ func (m *Menu) View(width, height int) []ui.Line {
 	if !m.found.Loaded() {
 		return []ui.Line{ui.Muted(" Looking in this folder...")}
 	}
-	table := ui.NewTable(width, ui.Column{Title: "ATTACH", Width: 6}, ui.Column{Width: 28}, ui.Column{Grow: true})
+	titleWidth := ui.Widest(m.list.Items(), 0, 28, func(e *entry) string { return e.Title })
+	table := ui.NewTable(width, ui.Column{Title: "ATTACH", Width: 6}, ui.Column{Width: titleWidth}, ui.Column{Grow: true})
 	return m.list.Rows(table, height, func(e *entry) []ui.Line {
 		what, where := "queue", ui.Muted("asks for "+required(e.Fields, func(f hook.Field) string { return f.Key }))
 		if e.Target {
 			what = "target"
 		}
 		if e.found {
-			where = ui.Join(ui.In(themes.Good, "found "), ui.Text(required(e.Fields, shownValue)))
+			where = ui.Join(ui.In(themes.Good, "found "), ui.Tail(required(e.Fields, shownValue), width-titleWidth-20))
 		}
 		return []ui.Line{ui.Muted(what), ui.Text(e.Title), where}
 	})

@@ -49,6 +49,15 @@ func Muted(s string) Line { return In(themes.Muted, s) }
 // Strong returns s as something to read first.
 func Strong(s string) Line { return In(themes.Strong, s) }
 
+// Tail returns s in the plain style, cut at its start to a width, as suits a path.
+func Tail(s string, width int) Line {
+	line := Text(s)
+	if over := line.Width() - width; over > 0 && len(line) > 0 {
+		line[0].text = ansi.TruncateLeftWc(line[0].text, over+1, Ellipsis)
+	}
+	return line
+}
+
 // Gap returns n blank cells.
 func Gap(n int) Line { return Text(strings.Repeat(" ", max(n, 0))) }
 
