@@ -106,7 +106,7 @@ func (s *Slot) ShouldBump(c Conditions) bool {
 	latest := s.Latest()
 	waited := c.Now.Sub(latest.At)
 	switch {
-	case s.Withdrawn && !s.Cancelling():
+	case (s.Withdrawn || s.Job == "") && !s.Cancelling(): // a settled job's slot only seems to wait, through a node that lags
 		return false
 	case s.underpriced(c.Market):
 		raised, _ := c.Reprice(latest.Fees, c.Market, latest.Purpose)

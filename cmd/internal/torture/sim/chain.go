@@ -63,12 +63,13 @@ type chain struct {
 	keystore  string
 	wallets   int
 	endpoints int
+	flaws     map[string]flaw // by endpoint
 }
 
 func chainWorld(s *schedule) world {
 	w := &chain{
 		ledger: newLedger(s), schedule: s, keystore: must(os.MkdirTemp("", "indoubt-sim-")),
-		wallets: 1 + s.dice.IntN(2), endpoints: 1 + s.dice.IntN(2),
+		wallets: 1 + s.dice.IntN(2), endpoints: 1 + s.dice.IntN(2), flaws: map[string]flaw{},
 	}
 	for i := range w.wallets {
 		must(0, os.WriteFile(filepath.Join(w.keystore, fmt.Sprint(i)), chainWallets()[i].file, 0o600))

@@ -20,7 +20,7 @@ import (
 	"github.com/indoubt/indoubt/core/problem"
 )
 
-// endpoint is a URL with a load balancer behind it: each request may reach a backend with another flaw.
+// endpoint is a URL with a load balancer behind it: the next request may reach a backend with another flaw.
 type endpoint struct {
 	world   *chain
 	process *process
@@ -54,7 +54,7 @@ func (e *endpoint) Do(_ context.Context, r webclient.Request) (webclient.Respons
 	if sending && !e.process.boundary() || s.happens(3, "endpoint unreachable") {
 		return webclient.Response{}, errNoAnswer
 	}
-	node := e.world.backend()
+	node := e.world.backend(e.origin)
 	var replies []object
 	for _, call := range calls {
 		result, err := node.answer(call)
@@ -74,24 +74,35 @@ func (e *endpoint) Do(_ context.Context, r webclient.Request) (webclient.Respons
 // backend is the chain as one node tells it.
 type backend struct {
 	*ledger
-	tagged     history // for "latest" and "finalized"
-	numbered   history // for everything that is asked by number or hash
-	noIndex    bool
-	silentZero bool
+	tagged   history // for "latest" and "finalized"
+	numbered history // for everything that is asked by number or hash
+	flaw
 }
 
-func (w *chain) backend() *backend {
-	b := &backend{ledger: w.ledger, tagged: w.blocks, numbered: w.blocks}
-	switch s := w.schedule; {
-	case s.happens(6, "node lags"):
-		b.tagged = w.blocks[:max(len(w.blocks)-1-s.dice.IntN(4), 1)]
-		b.numbered = b.tagged
-	case w.deadFork != nil && s.happens(15, "node on a dead fork"):
+// flaw is what is wrong with a backend.
+type flaw struct {
+	lag                             int
+	onDeadFork, noIndex, silentZero bool
+}
+
+// backend picks the node behind an endpoint. One tends to serve several requests in a row.
+func (w *chain) backend(origin string) *backend {
+	if s := w.schedule; s.calm || s.dice.IntN(4) == 0 {
+		var f flaw
+		switch {
+		case w.deadFork != nil && s.happens(40, "node on a dead fork"):
+			f.onDeadFork = true
+		case s.happens(10, "node lags"):
+			f.lag = 1 + s.dice.IntN(4)
+		default:
+			f.noIndex, f.silentZero = s.happens(25, "null receipts"), s.happens(25, "silent zero nonce")
+		}
+		w.flaws[origin] = f
+	}
+	b := &backend{ledger: w.ledger, flaw: w.flaws[origin]}
+	b.tagged = w.blocks[:max(len(w.blocks)-b.lag, 1)]
+	if b.numbered = b.tagged; b.onDeadFork {
 		b.numbered = w.deadFork
-	case s.happens(25, "null receipts"):
-		b.noIndex, b.silentZero = true, s.happens(50, "silent zero nonce")
-	case s.happens(10, "silent zero nonce"):
-		b.silentZero = true
 	}
 	return b
 }
