@@ -24,13 +24,15 @@ const (
 
 // Drain is Run until nothing can move. If jobs are left waiting because a target cannot be reached, it says so.
 func (e *Engine) Drain(ctx context.Context) error {
-	running, stop := context.WithCancel(ctx)
-	stopped := make(chan struct{})
 	for _, r := range e.routes {
 		r.open = 1 // until a driver's first pass says otherwise
 	}
-	e.warnOfStrays(ctx)
+	if err := e.prepareToRun(ctx, patience); err != nil {
+		return err
+	}
 	e.lastMove.Store(e.Store.Now().UnixMilli())
+	running, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
 	go func() { e.run(running); close(stopped) }()
 	defer func() { stop(); <-stopped }()
 
@@ -72,21 +74,26 @@ func (e *Engine) outlook(ctx context.Context) (moving bool, stalled, err error) 
 }
 
 func (r *route) outlook(ctx context.Context) (moving bool, stalled, err error) {
+	r.mu.Lock()
+	trouble, troubles, open, behind := r.trouble, r.troubles, r.open, r.behind
+	r.mu.Unlock()
+	if behind != nil { // it can neither take a job nor prove one
+		if stranded, err := r.hasUnfinished(ctx); !stranded {
+			return false, nil, err
+		}
+		return false, behind, nil
+	}
 	if checking, err := r.checkComing(ctx); checking || err != nil {
 		return checking, nil, err
 	}
-	r.mu.Lock()
-	trouble, troubles, open := r.trouble, r.troubles, r.open
-	r.mu.Unlock()
 	store := r.engine.Store
 	down := problem.Unreachable("jobs are waiting for target %s: %s", r.Name, cmp.Or(trouble, "its breaker is open"))
 	if r.Driver != nil {
 		if troubles == 0 {
 			return open > 0, nil, nil
 		}
-		unfinished := query.Filter{}.With(query.Target, r.Name).WithStates(job.Queued, job.Retrying, job.Sending, job.Confirming, job.Held)
-		if jobs, err := store.Jobs(job.NativeQueue).Count(ctx, unfinished, store.Now()); jobs == 0 || troubles < patience {
-			return jobs > 0, nil, err
+		if stranded, err := r.hasUnfinished(ctx); !stranded || troubles < patience {
+			return stranded, nil, err
 		}
 		return false, down, nil
 	}
@@ -108,6 +115,12 @@ func (r *route) outlook(ctx context.Context) (moving bool, stalled, err error) {
 		return true, nil, err
 	}
 	return false, down, err
+}
+
+func (r *route) hasUnfinished(ctx context.Context) (bool, error) {
+	unfinished := query.Filter{}.With(query.Target, r.Name).WithStates(job.Queued, job.Retrying, job.Sending, job.Confirming, job.Held)
+	jobs, err := r.engine.Store.Jobs(job.NativeQueue).Count(ctx, unfinished, r.engine.Store.Now())
+	return jobs > 0, err
 }
 
 // checkComing reports whether a check that a drain waits for is near or under way.

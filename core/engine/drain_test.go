@@ -75,15 +75,32 @@ func (full) Claim(context.Context, port.Due, func(*job.Record, time.Time)) ([]jo
 	return nil, errors.New("disk full")
 }
 
-// sentinel never answers.
-type sentinel struct{ port.Prover }
+// sentinel always fails its probe.
+type sentinel struct {
+	port.Prover
+	err error
+}
 
-func (sentinel) Probe(context.Context) error { return problem.Unreachable("disk full") }
+func (s sentinel) Probe(context.Context) error { return s.err }
+
+func TestADrainOfARestoredStoreSaysSoAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		o, started := heldFor(t, &model.Log{Name: "log", Style: model.Tiled}, 10, time.Second), time.Now()
+		target := o.Targets.All[0]
+		target.Sentinel, target.Prover, o.Log = true, sentinel{target.Prover, port.ErrStoreBehind}, slog.New(slog.NewTextHandler(&log, nil))
+		if err := drain(t, o); !errors.Is(err, port.ErrStoreBehind) || time.Since(started) > time.Second || !strings.Contains(log.String(), "backup") {
+			t.Errorf("after %s: %v; it logged %q", time.Since(started), err, log.String())
+		}
+	})
+}
 
 func TestADrainGivesUpOnAStoreThatItCannotUse(t *testing.T) {
 	for name, spoil := range map[string]func(*engine.Options){
 		"no writes": func(o *engine.Options) { o.Store = full{o.Store} },
-		"unchecked": func(o *engine.Options) { o.Targets.All[0].Sentinel, o.Targets.All[0].Prover = true, sentinel{} },
+		"unchecked": func(o *engine.Options) {
+			o.Targets.All[0].Sentinel, o.Targets.All[0].Prover = true, sentinel{err: problem.Unreachable("disk full")}
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			o := heldFor(t, &model.Log{Name: "log", Style: model.Tiled}, 1, 0)

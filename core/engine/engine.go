@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,7 @@ type route struct {
 	troubles  int       // such failures in a row
 	notBefore time.Time // when to try again
 	open      int       // what a driver's last pass left open
+	behind    error     // why, as a sentinel, it refuses this store
 	// checking holds when each check under way fell due: of native jobs, and (true) of kept ones.
 	checking map[bool]time.Time
 }
@@ -119,20 +121,28 @@ func (e *Engine) Pass(ctx context.Context) (int, error) {
 
 // Run works until ctx ends, then waits for what is in flight. Failures are logged and tried again.
 func (e *Engine) Run(ctx context.Context) {
-	e.warnOfStrays(ctx)
-	e.run(ctx)
+	if e.prepareToRun(ctx, math.MaxInt) == nil {
+		e.run(ctx)
+	}
 }
 
-func (e *Engine) run(ctx context.Context) {
-	for failures := 1; ctx.Err() == nil; failures++ {
+// prepareToRun makes sure, in at most so many tries, that the store is not from a backup.
+func (e *Engine) prepareToRun(ctx context.Context, tries int) error {
+	e.warnOfStrays(ctx)
+	for ; ctx.Err() == nil; tries-- {
 		err := e.askSentinels(ctx)
 		if err == nil || ctx.Err() != nil {
 			break
+		} else if tries == 1 {
+			return err
 		}
 		e.Log.Error("nothing is sent until the store has been checked", "error", text.Error(err))
-		e.failed(failures, err)
 		sleep(ctx, time.Second, nil)
 	}
+	return nil
+}
+
+func (e *Engine) run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { e.beat(ctx) })
 	running.Go(func() { e.repeat(ctx, task{"sweeping", e.Sweep}, time.Hour, nil) })

@@ -88,13 +88,17 @@ func (e *Engine) warnOfStrays(ctx context.Context) {
 
 // askSentinels looks for a sign that the store is from a backup.
 func (e *Engine) askSentinels(ctx context.Context) error {
-	for _, target := range e.Targets.All {
-		if !target.Sentinel {
+	for _, r := range e.routes {
+		if !r.Sentinel {
 			continue
 		}
 		// Any other fault of a sentinel's own stops only its own jobs.
-		switch err := target.Prover.(port.Prober).Probe(ctx); {
+		switch err := r.Prover.(port.Prober).Probe(ctx); {
 		case errors.Is(err, port.ErrStoreBehind):
+			e.Log.Error("cannot send: the store is from a backup", "target", r.Name, "error", text.Error(err))
+			r.mu.Lock()
+			r.behind = err
+			r.mu.Unlock()
 			return e.noticeRestore(ctx, err)
 		case problem.KindOf(err) == problem.KindUnreachable:
 			return err
@@ -111,9 +115,11 @@ func (e *Engine) noticeRestore(ctx context.Context, sign error) error {
 	if err != nil || seen.Body != nil {
 		return err
 	}
-	if _, err := e.HoldUnfinished(ctx); err != nil {
+	held, err := e.HoldUnfinished(ctx)
+	if err != nil {
 		return err
 	}
+	e.Log.Warn("unfinished jobs are held, since they may have been sent after the backup; read them back", "jobs", held)
 	now, code := e.Store.Now(), string(job.CodeStoreRestored)
 	finding := job.Finding{Key: code, Code: code, At: now, Summary: "Unfinished jobs are held: " + text.Error(sign)}
 	seen.Version = port.AnyVersion

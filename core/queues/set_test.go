@@ -42,7 +42,10 @@ func TestPagesAndStreamsMergeQueuesInOrder(t *testing.T) {
 				break
 			}
 		}
-		for j := range set.Each(t.Context(), nil, order, start) {
+		for j, err := range set.Each(t.Context(), nil, order, start) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			streamed = append(streamed, j.ID)
 		}
 		if !slices.Equal(paged, want) || !slices.Equal(streamed, want) {
