@@ -74,12 +74,14 @@ func (w *world) enqueue(item native.Item) job.ID {
 	return must(receipt.ID, receipt.Err)
 }
 
-// hold sends n jobs into a fault.
-func (w *world) hold(n int, f fault.Fault) []job.ID {
-	ids := w.queue(n, "")
+// hold sends n jobs into a fault, one by one, since a sender keeps back the rest of a batch that fails.
+func (w *world) hold(n int, f fault.Fault) (ids []job.ID) {
 	rule := w.witness.Always(fault.Method(http.MethodPost), f)
 	defer rule.Clear()
-	w.Work()
+	for range n {
+		ids = append(ids, w.queue(1, "")...)
+		w.Work()
+	}
 	w.expect(job.Held, ids...)
 	return ids
 }

@@ -93,7 +93,9 @@ func TestClearingAHeldJobWalksThroughAReadback(t *testing.T) {
 	o.does("enter", "no longer in doubt, so it was not cleared")
 	w.expect(job.Done, landed)
 
-	o.does("j x", "step 1 of 3", "Next step")
+	o.Press("1")
+	o.isOn("1 held")
+	o.does("x", "step 1 of 3", "Next step")
 	o.does("enter", "step 2 of 3", "Press y")
 	o.confirms("y", "1 unresolved")
 	o.does("enter", "Clearing cancels nothing, proves nothing")

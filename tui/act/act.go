@@ -21,6 +21,8 @@ type Selection struct {
 	Label  string
 	Jobs   []job.Job
 	Filter query.Filter
+	// Lone says that Filter was seen to match just one job.
+	Lone bool
 	// Spent, if it is set, is called once an action has been applied to the selection.
 	Spent func()
 }
@@ -72,11 +74,21 @@ func Bindings(s *ui.Session, on *Selection, whyNone string) []ui.Binding {
 }
 
 func start(s *ui.Session, a job.Action, on Selection) {
+	on.Jobs = slices.Clone(on.Jobs) // a command will read them, while the list may still refresh its own
 	switch {
 	case a == job.Repin:
 		s.Push(newPinForm(s, on))
 	case a == job.ClearJob && len(on.Jobs) == 1 && on.Jobs[0].State == job.Held:
 		s.Push(&inspection{s: s, ref: on.Jobs[0].Ref(), spent: on.Spent})
+	case a == job.ClearJob && on.Lone: // a held job is cleared only by name
+		from := s.Top()
+		ui.Read(s, on.sample, func(only *console.Detail, err error) {
+			if only == nil {
+				s.Report(err, "No job matches any more.")
+			} else if s.Top() == from && s.Prompt == nil {
+				start(s, a, *One(&only.Job))
+			}
+		})
 	default:
 		s.Push(newPreview(s, on, action.Request{Action: a}))
 	}

@@ -71,5 +71,5 @@ func (g *guard) withdraw() {
 
 func (g *guard) tooFast() {
 	g.withdraw()
-	g.s.Say(themes.Warning, "That came faster than typing, so it confirms nothing. Press the key again.")
+	g.s.Say(themes.Warning, "That came faster than typing, so it confirms nothing. Press the last key again, by itself.")
 }

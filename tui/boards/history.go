@@ -87,8 +87,8 @@ func (h *history) View(width, height int) []ui.Line {
 	d.Say(themes.Strong, outlook(q, h.s.Now()))
 	warnings := ui.Doc{Width: width}
 	writeWarnings(&warnings, snapshot)
-	const leastBars = 2
-	bars, each := max((height-len(d.Lines)-len(warnings.Lines))/(len(charts)/2)-2, leastBars), (width-5)/2
+	const leastBars, mostBars = 2, 8
+	bars, each := min(max((height-len(d.Lines)-len(warnings.Lines))/(len(charts)/2)-2, leastBars), mostBars), (width-5)/2
 	for pair := range slices.Chunk(charts, 2) {
 		for _, row := range ui.Beside(pair[0].draw(q, h.s.Now(), span, each, bars), pair[1].draw(q, h.s.Now(), span, each, bars), each, ui.Gap(3)) {
 			d.Add(row)

@@ -37,8 +37,8 @@ func askFilter(s *ui.Session, current query.Filter, then func(query.Filter)) {
 				return err
 			}
 			if entered := filter.String(); entered != "" {
-				earlier := slices.DeleteFunc(s.Filters, func(f string) bool { return f == entered })
-				s.Filters = append(earlier[max(len(earlier)-maxHistory, 0):], entered)
+				s.Filters = append(slices.DeleteFunc(s.Filters, func(f string) bool { return f == entered }), entered)
+				s.Filters = s.Filters[max(len(s.Filters)-maxHistory, 0):]
 			}
 			then(filter)
 			return nil

@@ -115,7 +115,7 @@ func (l *List) selection() *act.Selection {
 	case l.marks.all:
 		return &act.Selection{Label: ui.Phrases(" that matches ", "every job", l.filter.String()), Filter: l.filter, Spent: l.marks.clear}
 	case len(l.marks.jobs) > 0:
-		return &act.Selection{Label: ui.Count(len(l.marks.jobs), "marked job"), Jobs: slices.Clone(l.marks.jobs), Spent: l.marks.clear}
+		return &act.Selection{Label: ui.Count(len(l.marks.jobs), "marked job"), Jobs: l.marks.jobs, Spent: l.marks.clear}
 	case chosen != nil:
 		return act.One(&chosen.Job)
 	}

@@ -99,10 +99,14 @@ func (l *List) columns(width int) ui.Table {
 		}
 		return ui.Column{Width: widest(of), From: from}
 	}
+	queue := ui.Column{Title: "QUEUE", Width: max(widest(func(r *queues.Row) string { return r.Queue }), 5)}
+	if slices.ContainsFunc(l.filter, func(t query.Term) bool { return t.Field == query.Queue && !t.Not && len(t.Values) == 1 }) {
+		queue.From = 100 // the heading names it
+	}
 	return ui.NewTable(width,
 		column("ID", query.ByID, ui.Column{Width: 8}),
 		column("STATE", query.ByState, ui.Column{Width: widest(func(r *queues.Row) string { return string(r.State) })}),
-		ui.Column{Title: "QUEUE", Width: max(widest(func(r *queues.Row) string { return r.Queue }), 5)},
+		queue,
 		column("TARGET", query.ByTarget, optional(100, func(r *queues.Row) string { return r.Target })),
 		column("TENANT", query.ByTenant, optional(110, func(r *queues.Row) string { return r.Tenant })),
 		column("AGE", query.ByCreated, ui.Column{Width: 4, Right: true}),

@@ -28,6 +28,9 @@ func notices(snapshot *watch.Snapshot, width, most int) []ui.Line {
 			mark = ui.Bullet + " "
 		}
 		prefix, more := ui.In(n.role, mark+n.about+": "), ui.Join(ui.Muted("see "), ui.In(themes.Accent, n.key))
+		if n.role == themes.Muted && prefix.Width()+ui.Text(n.text).Width() < width-2 {
+			more = nil // that screen has nothing to add
+		}
 		last := len(d.Lines) >= most-1 && i < len(all)-1
 		if last {
 			more = ui.Join(ui.Muted(fmt.Sprintf("+%d more, see ", len(all)-i-1)), ui.In(themes.Accent, all[i+1].key))

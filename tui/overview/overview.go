@@ -99,7 +99,7 @@ func (o *Screen) Bindings() []ui.Binding {
 	chosen, whyNone := o.rows.Selected(), "Those jobs have moved on. Move the cursor to choose others."
 	switch {
 	case chosen != nil && chosen.cause != nil:
-		on = &act.Selection{Label: chosen.title(), Filter: chosen.filter()}
+		on = &act.Selection{Label: chosen.title(), Filter: chosen.filter(), Lone: chosen.cause.Count == 1}
 	case chosen != nil:
 		on = &act.Selection{Label: "the held and dead jobs in " + chosen.queue, Filter: chosen.filter().WithStates(job.Held, job.Dead)}
 	}

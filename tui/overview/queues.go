@@ -86,7 +86,7 @@ func standing(q *watch.Queue, now time.Time, roomy bool) ui.Line {
 	if net := int(math.Round(q.Flow.Net)); net != 0 {
 		rate = ui.Signed(net) + "/min"
 	}
-	if q.Flow.Drain > 0 && roomy {
+	if q.Flow.Drain > 0 && q.Flow.Net <= 0 && roomy {
 		drain = "drains in ~" + watch.Span(q.Flow.Drain)
 	}
 	if i := slices.IndexFunc(q.Groups, func(g job.Group) bool { return lagging(&g, q) && (roomy || !g.State.Finished()) }); i >= 0 && (roomy || rate == "") {

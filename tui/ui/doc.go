@@ -81,14 +81,14 @@ func (d *Doc) Checks(checks []job.Check) {
 		}
 	}
 	for _, check := range checks {
-		mark, role := checkMark(check.Status), themes.Muted
-		prefix := Join(mark.Fit(10), Text(check.Name).Fit(width))
+		name, role := Text(check.Name), themes.Muted
 		if check.Status == job.Failed || check.Status == job.Warning {
 			role = themes.Text
 		}
-		if check.Detail == "" || Text(check.Name).Width()+2 > width {
-			d.Add(mark.Fit(10), Text(check.Name))
-			prefix = Gap(prefix.Width())
+		prefix := Join(checkMark(check.Status).Fit(10), name.Fit(max(width, name.Width()+2)))
+		if cramped := prefix.Width() > width+10 && prefix.Width()+Text(check.Detail).Width() > d.Width-2; cramped || check.Detail == "" {
+			d.Add(prefix)
+			prefix = Gap(width + 10)
 		}
 		d.Hang(prefix, role, check.Detail)
 		d.Hang(Join(Gap(10), In(themes.Accent, "Fix: ")), themes.Text, check.Fix)

@@ -30,7 +30,7 @@ var tour = []shot{
 	{"home", "", "Needs attention"},
 	{"help", "?", "Keys on the home screen"},
 	{"palette", "esc : =re", "Command"},
-	{"jobs", "esc enter space space", "2 marked"},
+	{"jobs", "esc enter wait space space", "2 marked"},
 	{"filter", "/ =state:", "Filter"},
 	{"job", "esc u enter", "Next step"},
 	{"inspect", "x", "step 1 of 3"},
@@ -40,6 +40,8 @@ var tour = []shot{
 	{"inclusion", "pgdown", "root"},
 	{"raw", "v", "Evidence"},
 	{"destructive", "esc 1 / =queue:native space =state:dead enter wait x", "DESTRUCTIVE"},
+	{"progress", "esc 1 / =queue:registry enter * b wait wait ctrl+r =3 enter wait wait y wait wait", "running"},
+	{"stopped", "esc", "not reached"},
 	{"history", "esc 3", "Depth"},
 	{"targets", "4", "Workers"},
 	{"wallets", "5", "ADDRESS"},
@@ -51,7 +53,7 @@ var tour = []shot{
 
 func main() {
 	gallery := flag.String("gallery", "", "draw every screen into this `folder`")
-	watchFor := flag.Duration("watch", 2*time.Minute, "watch the demo this long first, so that the charts have something to show")
+	watchFor := flag.Duration("watch", 115*time.Second, "watch the demo this long first, so that the charts have something to show")
 	flag.Parse()
 	if err := run(context.Background(), *gallery, *watchFor); err != nil {
 		fmt.Fprintln(os.Stderr, "capture:", err)
@@ -83,7 +85,7 @@ func run(ctx context.Context, gallery string, watchFor time.Duration) error {
 
 	c := installation.System.Console(console.Session{Actor: job.Actor{Name: "ops-1", Role: job.Admin}})
 	if gallery == "" {
-		return shoot(ctx, c, themes.Default, tui.Size{Width: 110, Height: 30}, tour[:1], func(shot) string { return "docs/console.svg" })
+		return shoot(ctx, c, themes.Default, tui.Size{Width: 110, Height: 34}, tour[:1], func(shot) string { return "docs/console.svg" })
 	}
 	err = os.MkdirAll(gallery, 0o755)
 	for _, theme := range themes.Names() {
