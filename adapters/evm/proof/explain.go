@@ -90,21 +90,21 @@ func (q *Query) checks(o *Observation, m *Mined) []job.Check {
 }
 
 func (q *Query) limits(o *Observation, m *Mined, c job.Conclusion) []string {
-	limits := []string{"The endpoint is trusted about which block is final (" + o.Rule + "), and about receipts."}
+	limits := []string{"That the endpoint is right about receipts, and about which block is final (" + o.Rule + ")."}
 	switch {
 	case c == job.Landed && !m.Linked:
-		limits = append(limits, "The block is too far below the final one for parent hashes to have been followed.")
+		limits = append(limits, "That parent hashes lead to its block, which is too far below the final one to trace.")
 	case c == job.NoEffect && o.Seconded == "":
-		limits = append(limits, "Only one endpoint says so.")
+		limits = append(limits, "That a second endpoint would say the same.")
 	case !c.Decisive():
-		limits = append(limits, "A missing receipt proves nothing: signed bytes stay valid until their nonce is spent.")
+		limits = append(limits, "That it failed: a missing receipt proves nothing, and signed bytes do not expire.")
 	}
 	switch {
 	case c == job.Landed && len(q.Events) == 0:
-		limits = append(limits, "It shows that the call succeeded, not that the contract did what was meant.")
+		limits = append(limits, "That the contract did what was meant, beyond the call succeeding.")
 	case c == job.NoEffect && q.Operation != Create:
 		operation := cmp.Or(q.Operation, "job with no operation")
-		limits = append(limits, "It does not make this "+string(operation)+" safe to run again: it could overwrite newer state.")
+		limits = append(limits, "That this "+string(operation)+" is safe to run again: it could overwrite newer state.")
 	}
 	return limits
 }
