@@ -69,19 +69,17 @@ func (w *world) queue(n int, tenant string) (ids []job.ID) {
 
 func (w *world) enqueue(item native.Item) job.ID {
 	w.Wait(time.Millisecond)
-	item.Payload = w.witness.Registry.Next()
+	item.Payload = w.witness.Registry.NextAt(w.Now())
 	receipt := must(w.Enqueue(w.t.Context(), "anchor", []native.Item{item}))[0]
 	return must(receipt.ID, receipt.Err)
 }
 
-// hold sends n jobs into a fault, one by one, since a sender keeps back the rest of a batch that fails.
-func (w *world) hold(n int, f fault.Fault) (ids []job.ID) {
+// hold sends n jobs into a fault.
+func (w *world) hold(n int, f fault.Fault) []job.ID {
+	ids := w.queue(n, "")
 	rule := w.witness.Always(fault.Method(http.MethodPost), f)
 	defer rule.Clear()
-	for range n {
-		ids = append(ids, w.queue(1, "")...)
-		w.Work()
-	}
+	w.Work()
 	w.expect(job.Held, ids...)
 	return ids
 }
