@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/indoubt/indoubt/adapters/sandbox/postgres"
+	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/tui/tuitest"
 )
@@ -84,54 +85,65 @@ func consoleQuantile(times []time.Duration, q float64) time.Duration {
 
 // consoleReads times what the screen asks of core, with nothing cached.
 func consoleReads(ctx context.Context, b *bench, small, large *consoleHome) error {
-	var refreshes [2]time.Duration
+	var consoles [2]*console.Console
 	for i, home := range []*consoleHome{small, large} {
 		c, closeStore, err := home.open(ctx)
 		if err != nil {
 			return err
 		}
 		defer closeStore()
-		list := func(where string, order query.Order) func() error {
-			return func() error {
-				filter, badFilter := query.Parse(where)
-				page, unlisted := c.Page(ctx, filter, order, nil, 150)
-				_, uncounted := c.Count(ctx, filter)
-				return errors.Join(badFilter, unlisted, page.Err(), uncounted)
-			}
-		}
-		group := func() error {
-			if causes := c.Status(ctx).Causes; len(causes) != len(consoleFailures) {
-				return fmt.Errorf("%d causes", len(causes))
-			}
-			return nil
-		}
-		if refreshes[i], err = median(201, func() error { return errors.Join(group(), list("", query.Order{})()) }); err != nil {
-			return err
-		}
-		if home == small {
-			continue
-		}
-		b.add(row{Work: "console: refresh of the counts and a list, " + small.String(), Ours: millis(refreshes[0])})
-		b.add(row{Work: "console: refresh of the counts and a list, " + large.String(), Ours: consoleGrowth(refreshes[0], refreshes[1]), Goal: "at most 1.5x"})
-		for _, read := range []struct {
-			name string
-			work func() error
-		}{
-			{"group by cause", group},
-			{"filter state:held", list("state:held", query.Order{})},
-			{"filter tenant:acme", list("tenant:acme", query.Order{})},
-			{"filter by free text", list("build-999.", query.Order{})},
-			{"sort by updated", list("", query.Order{By: query.ByUpdated, Reverse: true})},
-			{"sort by attempts", list("", query.Order{By: query.ByAttempts, Reverse: true})},
-		} {
-			took, err := median(3, read.work)
-			if err != nil {
+		consoles[i] = c
+	}
+	var refreshes [2][]time.Duration
+	for range 301 {
+		for i, c := range consoles {
+			started := time.Now()
+			if err := errors.Join(consoleGroup(ctx, c), consoleList(ctx, c, "", query.Order{})); err != nil {
 				return err
 			}
-			b.add(row{Work: "console: " + read.name + ", " + large.String(), Ours: millis(took)})
+			refreshes[i] = append(refreshes[i], time.Since(started))
 		}
 	}
+	few, many := consoleQuantile(refreshes[0], 0.5), consoleQuantile(refreshes[1], 0.5)
+	b.add(row{Work: "console: refresh of the counts and a list, " + small.String(), Ours: millis(few)})
+	b.add(row{Work: "console: refresh of the counts and a list, " + large.String(), Ours: consoleGrowth(few, many), Goal: "at most 1.5x"})
+
+	list := func(where string, order query.Order) func() error {
+		return func() error { return consoleList(ctx, consoles[1], where, order) }
+	}
+	for _, read := range []struct {
+		name string
+		work func() error
+	}{
+		{"group by cause", func() error { return consoleGroup(ctx, consoles[1]) }},
+		{"list and count state:held", list("state:held", query.Order{})},
+		{"list and count tenant:acme", list("tenant:acme", query.Order{})},
+		{"list and count free text", list("build-999.", query.Order{})},
+		{"sort by updated", list("", query.Order{By: query.ByUpdated, Reverse: true})},
+		{"sort by attempts", list("", query.Order{By: query.ByAttempts, Reverse: true})},
+	} {
+		took, err := median(3, read.work)
+		if err != nil {
+			return err
+		}
+		b.add(row{Work: "console: " + read.name + ", " + large.String(), Ours: millis(took)})
+	}
 	return nil
+}
+
+func consoleGroup(ctx context.Context, c *console.Console) error {
+	if causes := c.Status(ctx).Causes; len(causes) != len(consoleFailures) {
+		return fmt.Errorf("there are %d causes, not %d", len(causes), len(consoleFailures))
+	}
+	return nil
+}
+
+// consoleList reads as many rows as the list holds, and counts the matches.
+func consoleList(ctx context.Context, c *console.Console, where string, order query.Order) error {
+	filter, badFilter := query.Parse(where)
+	page, unlisted := c.Page(ctx, filter, order, nil, 150)
+	_, uncounted := c.Count(ctx, filter)
+	return errors.Join(badFilter, unlisted, page.Err(), uncounted)
 }
 
 // consoleScroll steps down the list of all jobs, each key coming after the frame for the one before.
