@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -184,7 +185,11 @@ func (r *result) View(width, height int) []ui.Line {
 		return d.Lines
 	}
 	for _, note := range r.notes[:min(len(r.notes), mostNotes)] {
-		d.Hang(ui.Strong(ui.Number(note.Count)+"  ").Right(9), themes.Text, text.Cut(strings.TrimPrefix(note.Text, job.Applied.Word()+": "), 2*width-30))
+		said := strings.TrimPrefix(note.Text, job.Applied.Word()+": ")
+		if note.Count > 1 && strings.ContainsFunc(said, unicode.IsDigit) { // its numbers are those of one job
+			said = "e.g. " + said
+		}
+		d.Hang(ui.Strong(ui.Number(note.Count)+"  ").Right(9), themes.Text, text.Cut(said, 2*width-30))
 	}
 	d.Blank()
 	table := ui.NewTable(width, ui.Column{Title: "JOB", Width: 8}, ui.Column{Title: "QUEUE", Width: 12}, ui.Column{Title: "RESULT", Width: 10}, ui.Column{Title: "NOTE", Grow: true})
