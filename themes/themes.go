@@ -12,8 +12,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
-	"github.com/charmbracelet/x/ansi"
+	"charm.land/lipgloss/v2"
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/indoubt/indoubt/core/problem"
@@ -56,10 +57,23 @@ const maxFile = 64 << 10
 var builtIn embed.FS
 
 // Theme is a style for each role.
-type Theme struct{ styles map[Role]ansi.Style }
+type Theme struct {
+	styles map[Role]lipgloss.Style
+	codes  sync.Map // from [2]Role to [2]string
+}
 
-// Style returns the attributes of a role.
-func (t *Theme) Style(r Role) ansi.Style { return t.styles[r] }
+// Codes returns what to write before and after text in a role that lies over another, which may be empty.
+// A frame has hundreds of pieces and a handful of styles, so each style is rendered only once.
+func (t *Theme) Codes(role, under Role) (before, after string) {
+	if known, ok := t.codes.Load([2]Role{role, under}); ok {
+		codes := known.([2]string)
+		return codes[0], codes[1]
+	}
+	const placeholder = "x"
+	before, after, _ = strings.Cut(t.styles[role].Inherit(t.styles[under]).Render(placeholder), placeholder)
+	t.codes.Store([2]Role{role, under}, [2]string{before, after})
+	return before, after
+}
 
 // Names lists the built-in themes.
 func Names() []string { return []string{Default, "light", "high-contrast", Mono} }
@@ -84,7 +98,7 @@ func Load(nameOrPath string) (*Theme, error) {
 
 // BuiltIn returns one of Names, and panics for any other name.
 func BuiltIn(name string) *Theme {
-	theme := &Theme{styles: map[Role]ansi.Style{}}
+	theme := &Theme{styles: map[Role]lipgloss.Style{}}
 	data, unread := builtIn.ReadFile(name + ".toml")
 	file, malformed := decode(data)
 	if err := cmp.Or(unread, malformed, theme.apply(file)); err != nil {
@@ -149,46 +163,43 @@ func (t *Theme) apply(file themeFile) error {
 	return nil
 }
 
-var attributes = map[string]func(ansi.Style) ansi.Style{
-	"bold":      ansi.Style.Bold,
-	"faint":     ansi.Style.Faint,
-	"italic":    func(s ansi.Style) ansi.Style { return s.Italic(true) },
-	"underline": func(s ansi.Style) ansi.Style { return s.Underline(true) },
-	"reverse":   func(s ansi.Style) ansi.Style { return s.Reverse(true) },
+var attributes = map[string]func(lipgloss.Style, bool) lipgloss.Style{
+	"bold":      lipgloss.Style.Bold,
+	"faint":     lipgloss.Style.Faint,
+	"italic":    lipgloss.Style.Italic,
+	"underline": lipgloss.Style.Underline,
+	"reverse":   lipgloss.Style.Reverse,
 }
 
 // parseStyle reads words such as "bold #ffaf00 on 236".
-func parseStyle(words string) (style ansi.Style, err error) {
+func parseStyle(words string) (style lipgloss.Style, err error) {
 	background := false
 	for word := range strings.FieldsSeq(strings.ToLower(words)) {
-		colour, isColour := parseColour(word)
 		switch {
-		case isColour && background:
-			style, background = style.BackgroundColor(colour), false
-		case isColour:
-			style = style.ForegroundColor(colour)
+		case isColour(word) && background:
+			style, background = style.Background(lipgloss.Color(word)), false
+		case isColour(word):
+			style = style.Foreground(lipgloss.Color(word))
 		case word == "on" && !background:
 			background = true
 		case attributes[word] != nil && !background:
-			style = attributes[word](style)
+			style = attributes[word](style, true)
 		default:
-			return nil, fmt.Errorf("%q is not a colour (0 to 255, or #rrggbb), nor bold, faint, italic, underline or reverse", word)
+			return style, fmt.Errorf("%q is not a colour (0 to 255, or #rrggbb), nor bold, faint, italic, underline or reverse", word)
 		}
 	}
 	if background {
-		return nil, errors.New(`a colour must follow "on"`)
+		return style, errors.New(`a colour must follow "on"`)
 	}
 	return style, nil
 }
 
-func parseColour(word string) (ansi.Color, bool) {
+// isColour is needed because Lip Gloss takes a mistyped colour for none.
+func isColour(word string) bool {
 	if digits, isHex := strings.CutPrefix(word, "#"); isHex {
-		rgb, err := strconv.ParseUint(digits, 16, 24)
-		return ansi.RGBColor{R: uint8(rgb >> 16), G: uint8(rgb >> 8), B: uint8(rgb)}, err == nil && len(digits) == 6
+		_, err := strconv.ParseUint(digits, 16, 24)
+		return err == nil && len(digits) == 6
 	}
-	index, err := strconv.ParseUint(word, 10, 8)
-	if index < 16 {
-		return ansi.BasicColor(index), err == nil
-	}
-	return ansi.IndexedColor(index), err == nil
+	_, err := strconv.ParseUint(word, 10, 8)
+	return err == nil
 }

@@ -31,10 +31,11 @@ func TestAFileIsLaidOverItsBaseHoweverItWasSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := theme.Style(Held).String(); got != "\x1b[1;38;2;255;175;0;44m" {
+	if got, _ := theme.Codes(Held, ""); got != "\x1b[1;38;2;255;175;0;44m" {
 		t.Errorf("held is %q", got)
 	}
-	if got, want := theme.Style(Danger).String(), BuiltIn("light").Style(Danger).String(); got != want {
+	want, _ := BuiltIn("light").Codes(Danger, Selected)
+	if got, _ := theme.Codes(Danger, Selected); got != want || !strings.Contains(got, "48;") {
 		t.Errorf("danger is %q, not %q", got, want)
 	}
 }
@@ -69,7 +70,7 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		for _, role := range roles {
-			if style := theme.Style(role).String(); strings.Trim(style, "0123456789;[m") != "\x1b" {
+			if style, _ := theme.Codes(role, ""); style != "" && strings.Trim(style, "0123456789;:[m") != "\x1b" {
 				t.Errorf("%s is %q", role, style)
 			}
 		}

@@ -109,7 +109,7 @@ func (a *audit) compare(ctx context.Context, r *port.Recheck, earlier sighting, 
 	var path [][]byte
 	switch {
 	case later == nil:
-		return "the log no longer has the tree " + earlier.Tree(), nil
+		return "the log no longer has " + earlier.Tree(), nil
 	case later.Size < earlier.Size && time.Since(earlier.at) < maxLag:
 		return "", problem.Unreachable("the log shows %d entries, and has signed %d; it may be a lagging replica", later.Size, earlier.Size).Then("verify again later")
 	case later.Size < earlier.Size:

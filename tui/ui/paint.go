@@ -1,11 +1,8 @@
 package ui
 
 import (
-	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/charmbracelet/x/ansi"
 
 	"github.com/indoubt/indoubt/themes"
 )
@@ -55,11 +52,10 @@ func (p Painter) Paint(lines []Line, width int) string {
 			if p.ASCII {
 				s.text = toASCII(s.text)
 			}
-			if style := slices.Concat(p.Theme.Style(s.under), p.Theme.Style(s.role)); len(style) > 0 {
-				out.WriteString(style.String() + s.text + ansi.ResetStyle)
-			} else {
-				out.WriteString(s.text)
-			}
+			before, after := p.Theme.Codes(s.role, s.under)
+			out.WriteString(before)
+			out.WriteString(s.text)
+			out.WriteString(after)
 		}
 	}
 	return out.String()
