@@ -17,6 +17,9 @@ type bench struct {
 	rows   []row
 	root   string
 	binary string
+	// filled holds what shared has made, and closers what ends with the run.
+	filled  map[string]any
+	closers []func()
 }
 
 // row is one line of the table. Ratio is how many times better ours is; zero if there is no peer.
@@ -65,7 +68,30 @@ func (b *bench) program() (string, error) {
 	return path, nil
 }
 
-func (b *bench) close() { os.RemoveAll(b.root) }
+// large is the size of a large queue.
+func (b *bench) large() int { return max(b.size(1_000_000), 2000) }
+
+// shared fills a queue of each kind and size once, for all the suites that read it.
+func shared[T any](b *bench, jobs int, fill func() (*T, error)) (*T, error) {
+	key := fmt.Sprintf("%T %d", (*T)(nil), jobs)
+	if made, ok := b.filled[key]; ok {
+		return made.(*T), nil
+	}
+	made, err := fill()
+	if err == nil {
+		b.filled[key] = made
+	}
+	return made, err
+}
+
+func (b *bench) atEnd(closer func()) { b.closers = append(b.closers, closer) }
+
+func (b *bench) close() {
+	for _, closer := range slices.Backward(b.closers) {
+		closer()
+	}
+	os.RemoveAll(b.root)
+}
 
 func (b *bench) print(out io.Writer) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -97,3 +123,10 @@ func median(runs int, work func() error) (time.Duration, error) {
 func millis(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1000) }
 
 func perSecond(n int, d time.Duration) string { return fmt.Sprintf("%.0f/s", float64(n)/d.Seconds()) }
+
+func expectCount(what string, got, want int) error {
+	if got != want {
+		return fmt.Errorf("%s: %d, where there should be %d", what, got, want)
+	}
+	return nil
+}

@@ -31,7 +31,7 @@ func consoleSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	large, err := consoleFill(ctx, b, max(b.size(1_000_000), 2000))
+	large, err := consoleFill(ctx, b, b.large())
 	if err != nil {
 		return err
 	}

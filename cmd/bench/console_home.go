@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -40,7 +41,11 @@ var consoleFailures = []struct {
 	{job.Dead, job.CodeRetryBudgetSpent, "request %d was refused"},
 }
 
-func consoleFill(ctx context.Context, b *bench, jobs int) (h *consoleHome, err error) {
+func consoleFill(ctx context.Context, b *bench, jobs int) (*consoleHome, error) {
+	return shared(b, jobs, func() (*consoleHome, error) { return consoleNewHome(ctx, b, jobs) })
+}
+
+func consoleNewHome(ctx context.Context, b *bench, jobs int) (h *consoleHome, err error) {
 	h = &consoleHome{jobs: jobs}
 	if h.program, err = b.program(); err != nil {
 		return nil, err
@@ -66,7 +71,7 @@ func consoleFill(ctx context.Context, b *bench, jobs int) (h *consoleHome, err e
 
 func consoleJob(i int, at time.Time) job.Record {
 	label := fmt.Sprintf("build-%d.json", i)
-	r := job.NewRecord(job.Subject{Kind: "local", Target: "local", Key: fmt.Sprintf("%064x", i), Payload: []byte(label)}, 5, at)
+	r := job.NewRecord(job.Subject{Kind: "local", Target: "local", Key: fmt.Sprintf("%x", sha256.Sum256([]byte(label))), Payload: []byte(label)}, 5, at)
 	r.Label, r.Tenant = label, []string{"acme", "globex", "initech"}[i%3]
 	switch share := i * 37 % 100; {
 	case share < len(consoleFailures):

@@ -1,14 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"strings"
-	"time"
 
 	"github.com/indoubt/indoubt/adapters/sandbox/dkg"
 )
@@ -33,10 +30,10 @@ func dkgSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	list := func(want int, arguments ...string) (dkgRun, error) {
+	list := func(want int, arguments ...string) (listing, error) {
 		command := exec.CommandContext(ctx, program, append([]string{"jobs", "--json", "--attach", "dkg=" + server.URL}, arguments...)...)
 		command.Env, command.Stderr = append(os.Environ(), "INDOUBT_HOME="+home, "DKG_TOKEN="+dkg.OperatorToken), os.Stderr
-		run, err := dkgMeasure(command)
+		run, err := measureListing(command)
 		if err == nil && run.lines != want {
 			err = fmt.Errorf("%d jobs were listed, not %d", run.lines, want)
 		}
@@ -59,38 +56,7 @@ func dkgSuite(ctx context.Context, b *bench) error {
 		Ours: fmt.Sprintf("%.0f MB in %.1f s", float64(run.peakKiB)*1024/1e6, run.took.Seconds()), Goal: "under 100 MB",
 	})
 	if run.peakKiB == 0 {
-		return fmt.Errorf("no peak memory was read: it takes Linux, and more than %d jobs", dkgSampleEvery)
+		return fmt.Errorf("no peak memory was read: it takes Linux, and more than %d jobs", sampleEvery)
 	}
 	return nil
-}
-
-type dkgRun struct {
-	lines, peakKiB int
-	took           time.Duration
-}
-
-const dkgSampleEvery = 200
-
-// dkgMeasure reads the peak from the live process, since its exit status would count this one's memory too.
-func dkgMeasure(command *exec.Cmd) (run dkgRun, err error) {
-	output, err := command.StdoutPipe()
-	if err != nil {
-		return run, err
-	}
-	start := time.Now()
-	if err := command.Start(); err != nil {
-		return run, err
-	}
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if run.lines++; run.lines%dkgSampleEvery != 0 {
-			continue
-		}
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", command.Process.Pid))
-		if _, peak, alive := strings.Cut(string(status), "VmHWM:"); alive {
-			_, _ = fmt.Sscan(peak, &run.peakKiB)
-		}
-	}
-	err = command.Wait()
-	run.took = time.Since(start)
-	return run, err
 }

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A suite is a set of rows that share their set-up. Each file registers its own.
@@ -38,7 +39,7 @@ func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 
-	b := &bench{scale: *scale}
+	b := &bench{scale: *scale, filled: map[string]any{}}
 	defer b.close()
 	status := 0
 	slices.SortFunc(suites, func(a, b suite) int { return strings.Compare(a.name, b.name) })
@@ -47,10 +48,12 @@ func run() int {
 			continue
 		}
 		fmt.Fprintln(os.Stderr, "measuring", s.name)
+		started := time.Now()
 		if err := s.run(ctx, b); err != nil {
 			fmt.Fprintf(os.Stderr, "%s failed: %v\n", s.name, err)
 			status = 1
 		}
+		fmt.Fprintln(os.Stderr, s.name, "took", time.Since(started).Round(time.Second))
 	}
 	b.print(os.Stdout)
 	return status

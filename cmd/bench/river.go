@@ -216,10 +216,3 @@ func (a riverArena) searches(ctx context.Context, us *riverOurs, jobs int) error
 	}
 	return nil
 }
-
-func riverExpect(what string, got, want int) error {
-	if got != want {
-		return fmt.Errorf("%s: %d, where there should be %d", what, got, want)
-	}
-	return nil
-}

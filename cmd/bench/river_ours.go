@@ -113,12 +113,12 @@ func (us *riverOurs) drain(ctx context.Context, jobs int) (time.Duration, error)
 			stop()
 		}
 	}}}).Run(ctx)
-	return took, errors.Join(riverExpect("effects", int(us.target.effects.Load()), jobs), us.expect(context.WithoutCancel(ctx), job.Done, jobs))
+	return took, errors.Join(expectCount("effects", int(us.target.effects.Load()), jobs), us.expect(context.WithoutCancel(ctx), job.Done, jobs))
 }
 
 func (us *riverOurs) expect(ctx context.Context, state job.State, jobs int) error {
 	summary, err := us.Jobs(job.NativeQueue).Summary(ctx)
-	return errors.Join(err, riverExpect(string(state)+" jobs", summary.Count(state), jobs))
+	return errors.Join(err, expectCount(string(state)+" jobs", summary.Count(state), jobs))
 }
 
 func (us *riverOurs) fill(ctx context.Context, jobs int) error {
@@ -133,7 +133,7 @@ func (us *riverOurs) fill(ctx context.Context, jobs int) error {
 
 func (us *riverOurs) glance(ctx context.Context, jobs int) error {
 	page, err := us.console.Page(ctx, nil, query.Order{}, nil, riverPage)
-	return errors.Join(err, riverExpect("rows", len(page.Rows), min(jobs, riverPage)), us.expect(ctx, job.Queued, jobs))
+	return errors.Join(err, expectCount("rows", len(page.Rows), min(jobs, riverPage)), us.expect(ctx, job.Queued, jobs))
 }
 
 func (us *riverOurs) exhaust(ctx context.Context) error {
@@ -155,5 +155,5 @@ func (us *riverOurs) requeue(ctx context.Context, jobs int) error {
 		return err
 	}
 	report, err := us.console.Apply(ctx, plan, action.Confirmation{}, nil)
-	return errors.Join(err, riverExpect("applied", report.Counts()[job.Applied], jobs), us.expect(ctx, job.Queued, jobs))
+	return errors.Join(err, expectCount("applied", report.Counts()[job.Applied], jobs), us.expect(ctx, job.Queued, jobs))
 }

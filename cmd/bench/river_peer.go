@@ -79,7 +79,7 @@ func (p *riverPeer[Tx]) enqueue(ctx context.Context, payloads [][]byte) error {
 			params[i].Args = riverArgs{string(payload)}
 		}
 		inserted, err := p.client.InsertManyFast(ctx, params)
-		if err = errors.Join(err, riverExpect("inserted", inserted, len(batch))); err != nil {
+		if err = errors.Join(err, expectCount("inserted", inserted, len(batch))); err != nil {
 			return err
 		}
 	}
@@ -107,7 +107,7 @@ func (p *riverPeer[Tx]) drain(ctx context.Context, jobs int) (time.Duration, err
 
 func (p *riverPeer[Tx]) expect(ctx context.Context, state rivertype.JobState, jobs int) error {
 	counts, err := p.executor.JobCountByAllStates(ctx, &riverdriver.JobCountByAllStatesParams{})
-	return errors.Join(err, riverExpect(string(state)+" jobs", counts[state], jobs))
+	return errors.Join(err, expectCount(string(state)+" jobs", counts[state], jobs))
 }
 
 func (p *riverPeer[Tx]) fill(ctx context.Context, jobs int) error {
@@ -125,7 +125,7 @@ func (p *riverPeer[Tx]) glance(ctx context.Context, jobs int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(riverExpect("rows", len(page.Jobs), min(jobs, riverPage)), p.expect(ctx, rivertype.JobStateAvailable, jobs))
+	return errors.Join(expectCount("rows", len(page.Jobs), min(jobs, riverPage)), p.expect(ctx, rivertype.JobStateAvailable, jobs))
 }
 
 func (p *riverPeer[Tx]) exhaust(ctx context.Context) error {

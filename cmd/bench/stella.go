@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,32 +18,44 @@ import (
 
 func init() { register("stella", stellaSuite) }
 
-// stellaSuite measures a table in the middle of an outage, where each dead letter has an error of its own.
-func stellaSuite(ctx context.Context, b *bench) error {
-	cluster, err := postgres.Start(postgres.Options{})
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	table, err := sandbox.Create(ctx, cluster.DSN)
-	if err != nil {
-		return err
-	}
-	defer table.Close()
-	total := 0
-	for _, part := range []struct {
-		status string
-		rows   int
-	}{{"submitted", 969_990}, {"dead_letter", 20_000}, {"retrying", 2_000}, {"pending", 8_000}, {"submitting", 10}} {
-		total += b.size(part.rows)
-		if err := table.Fill(ctx, part.status, b.size(part.rows)); err != nil {
-			return err
+// stellaTable is a table in the middle of an outage, where each dead letter has an error of its own.
+type stellaTable struct {
+	*sandbox.Table
+	dsn  string
+	rows int
+}
+
+const stellaName = sandbox.Name
+
+func stellaFill(ctx context.Context, b *bench, rows int) (*stellaTable, error) {
+	return shared(b, rows, func() (*stellaTable, error) {
+		cluster, err := postgres.Start(postgres.Options{})
+		if err != nil {
+			return nil, err
 		}
-	}
-	if _, err := table.Pool.Exec(ctx, "VACUUM ANALYZE "+sandbox.Name); err != nil {
+		b.atEnd(func() { cluster.Close() })
+		table, err := sandbox.Create(ctx, cluster.DSN)
+		if err != nil {
+			return nil, err
+		}
+		b.atEnd(table.Close)
+		dead, retrying, pending, submitting := rows/50, max(rows/500, 1), max(rows/125, 1), max(rows/100_000, 1)
+		err = errors.Join(table.Fill(ctx, "submitted", rows-dead-retrying-pending-submitting), table.Fill(ctx, "dead_letter", dead),
+			table.Fill(ctx, "retrying", retrying), table.Fill(ctx, "pending", pending), table.Fill(ctx, "submitting", submitting))
+		if err == nil {
+			_, err = table.Pool.Exec(ctx, "VACUUM ANALYZE "+stellaName)
+		}
+		return &stellaTable{table, cluster.DSN, rows}, err
+	})
+}
+
+func stellaSuite(ctx context.Context, b *bench) error {
+	total := b.large()
+	table, err := stellaFill(ctx, b, total)
+	if err != nil {
 		return err
 	}
-	queue, err := stella.Open("attestor", stella.Config{DSN: cluster.DSN}, &adaptertest.Marks{})
+	queue, err := stella.Open("attestor", stella.Config{DSN: table.dsn}, &adaptertest.Marks{})
 	if err != nil {
 		return err
 	}
@@ -64,8 +77,8 @@ func stellaSuite(ctx context.Context, b *bench) error {
 	}
 	nothing := func() error { return nil }
 	moveRows := func() error {
-		_, err := table.Pool.Exec(ctx, "UPDATE "+sandbox.Name+` SET status = 'dead_letter'
-			WHERE id = ANY(ARRAY(SELECT id FROM `+sandbox.Name+" WHERE status = 'pending' LIMIT 5))")
+		_, err := table.Pool.Exec(ctx, "UPDATE "+stellaName+` SET status = 'dead_letter'
+			WHERE id = ANY(ARRAY(SELECT id FROM `+stellaName+" WHERE status = 'pending' LIMIT 5))")
 		return err
 	}
 	firstPage := func() error {

@@ -24,22 +24,14 @@ func init() { register("trace", traceSuite) }
 
 // traceSuite attaches a long-lived journal with a tail of lost acknowledgements, and resolves them.
 func traceSuite(ctx context.Context, b *bench) error {
-	rows, lost := b.size(1_000_000), b.size(2_000)
+	rows := b.large()
+	journal, err := traceFill(b, rows)
+	if err != nil {
+		return err
+	}
+	w, lost := journal.witness, journal.lost
 	dir, err := b.dir()
 	if err != nil {
-		return err
-	}
-	w, err := sandbox.Start(sandbox.Options{})
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	journal, err := sandbox.CreateJournal(filepath.Join(dir, "journal.db"))
-	if err != nil {
-		return err
-	}
-	defer journal.Close()
-	if err := traceFill(journal, w, rows, lost); err != nil {
 		return err
 	}
 	ours, err := store.Open(ctx, store.Options{Path: filepath.Join(dir, "store.db")})
@@ -98,8 +90,34 @@ func traceSuite(ctx context.Context, b *bench) error {
 	return nil
 }
 
-// traceFill writes verified rows, which differ in an unsigned field only, and then lost ones that the witness has logged.
-func traceFill(journal *sandbox.Journal, w *sandbox.Witness, rows, lost int) error {
+// traceJournal is a journal and its witness. One row in 500 has lost its acknowledgement, until traceSuite resolves it.
+type traceJournal struct {
+	*sandbox.Journal
+	witness *sandbox.Witness
+	lost    int
+}
+
+func traceFill(b *bench, rows int) (*traceJournal, error) {
+	return shared(b, rows, func() (*traceJournal, error) {
+		dir, err := b.dir()
+		if err != nil {
+			return nil, err
+		}
+		j := &traceJournal{lost: max(rows/500, 1)}
+		if j.witness, err = sandbox.Start(sandbox.Options{}); err != nil {
+			return nil, err
+		}
+		b.atEnd(func() { j.witness.Close() })
+		if j.Journal, err = sandbox.CreateJournal(filepath.Join(dir, "journal.db")); err != nil {
+			return nil, err
+		}
+		b.atEnd(func() { j.Close() })
+		return j, traceWrite(j.Journal, j.witness, rows, j.lost)
+	})
+}
+
+// traceWrite writes verified rows, which differ in an unsigned field only, and then lost ones that the witness has logged.
+func traceWrite(journal *sandbox.Journal, w *sandbox.Witness, rows, lost int) error {
 	tx, err := journal.DB.Begin()
 	if err != nil {
 		return err

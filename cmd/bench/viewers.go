@@ -1,18 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/creack/pty"
@@ -20,7 +15,6 @@ import (
 	"github.com/indoubt/indoubt/adapters/sandbox/openssh"
 	"github.com/indoubt/indoubt/adapters/sandbox/postgres"
 	sandbox "github.com/indoubt/indoubt/adapters/sandbox/stella"
-	"github.com/indoubt/indoubt/adapters/sshd"
 )
 
 func init() { register("viewers", viewersSuite) }
@@ -77,17 +71,21 @@ type viewersLoad struct {
 }
 
 func viewersMeasure(ctx context.Context, b *bench, dsn string, table *sandbox.Table, n int) (load viewersLoad, err error) {
-	server, address, key, err := viewersServe(ctx, b, dsn)
+	home, err := install(b, "--attach", "stella="+dsn)
 	if err != nil {
 		return load, err
 	}
-	defer viewersStop(server)
+	server, address, key, err := serveSSH(ctx, home)
+	if err != nil {
+		return load, err
+	}
+	defer stopProcess(server)
 	viewers := make([]*viewer, n)
 	for i := range viewers {
 		if viewers[i], err = viewerJoin(ctx, key, address); err != nil {
 			return load, err
 		}
-		defer viewersStop(viewers[i].client)
+		defer stopProcess(viewers[i].client)
 	}
 	for screen := range load.statements {
 		if screen > 0 {
@@ -116,51 +114,11 @@ func viewersMeasure(ctx context.Context, b *bench, dsn string, table *sandbox.Ta
 	return load, err
 }
 
-func viewersServe(ctx context.Context, b *bench, dsn string) (server *exec.Cmd, address string, key *openssh.Key, err error) {
-	program, err := b.program()
-	if err != nil {
-		return nil, "", nil, err
-	}
-	home, err := b.dir()
-	if err != nil {
-		return nil, "", nil, err
-	}
-	if key, err = openssh.NewKey(home); err != nil {
-		return nil, "", nil, err
-	}
-	if err := os.WriteFile(filepath.Join(home, sshd.KeysFile), []byte(key.Public), 0o600); err != nil {
-		return nil, "", nil, err
-	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, "", nil, err
-	}
-	address = free.Addr().String()
-	free.Close()
-	log := &viewerOutput{}
-	listening := log.expect("ssh listening")
-	server = exec.CommandContext(ctx, program, "serve", "--ssh", address, "--attach", "stella="+dsn)
-	server.Env, server.Stderr = append(os.Environ(), "INDOUBT_HOME="+home), log
-	if err := server.Start(); err != nil {
-		return nil, "", nil, err
-	}
-	if err := listening(ctx); err != nil {
-		viewersStop(server)
-		return nil, "", nil, err
-	}
-	return server, address, key, nil
-}
-
-func viewersStop(process *exec.Cmd) {
-	_ = process.Process.Signal(syscall.SIGTERM) // it may have ended by itself
-	_ = process.Wait()
-}
-
 // viewer is one client on a terminal of its own.
 type viewer struct {
 	client   *exec.Cmd
 	terminal *os.File
-	output   viewerOutput
+	output   watchedOutput
 }
 
 func viewerJoin(ctx context.Context, key *openssh.Key, address string) (v *viewer, err error) {
@@ -175,7 +133,7 @@ func viewerJoin(ctx context.Context, key *openssh.Key, address string) (v *viewe
 		_, _ = io.Copy(&v.output, v.terminal) // it ends with the client
 	}()
 	if err := shown(ctx); err != nil {
-		viewersStop(v.client)
+		stopProcess(v.client)
 		return nil, err
 	}
 	return v, nil
@@ -187,39 +145,4 @@ func (v *viewer) press(ctx context.Context, keys, thenShown string) error {
 		return err
 	}
 	return shown(ctx)
-}
-
-// viewerOutput discards a process's output, and watches it for one text at a time.
-type viewerOutput struct {
-	tail    []byte
-	awaited atomic.Pointer[viewerText]
-}
-
-type viewerText struct {
-	text []byte
-	seen chan struct{}
-}
-
-func (o *viewerOutput) Write(p []byte) (int, error) {
-	o.tail = append(o.tail[max(len(o.tail)-64, 0):], p...)
-	if want := o.awaited.Load(); want != nil && bytes.Contains(o.tail, want.text) && o.awaited.CompareAndSwap(want, nil) {
-		close(want.seen)
-	}
-	return len(p), nil
-}
-
-// expect returns the function that waits for the text to be written from here on.
-func (o *viewerOutput) expect(text string) func(context.Context) error {
-	want := &viewerText{[]byte(text), make(chan struct{})}
-	o.awaited.Store(want)
-	return func(ctx context.Context) error {
-		select {
-		case <-want.seen:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(20 * time.Second):
-			return fmt.Errorf("%q never showed", text)
-		}
-	}
 }
