@@ -39,7 +39,8 @@ func (c *campaign) finish(ctx context.Context) error {
 	for n := range c.workers {
 		c.kill(n)
 	}
-	if !c.enqueue(ctx) && !c.enqueue(ctx) { // the first try may meet a connection from before a restart
+	c.enqueue(ctx) // it may meet a connection from before a restart
+	if !c.enqueue(ctx) {
 		return errors.New("the store does not take jobs after the campaign")
 	}
 	if err := c.command(ctx, "serve", "--drain").Run(); err != nil {
