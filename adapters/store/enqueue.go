@@ -119,7 +119,7 @@ func (w *writer) insertJobs(records []*job.Record) error {
 			w.keep(encode(w.scratch, fixedLayout, r)), w.keep(encode(w.scratch, pairs, &r.Subject.Params)), r.Subject.Payload,
 		}
 		values, at := w.jobRow(seq, 1, r)
-		jobs[i] = append(values, r.Created.UnixMilli(), []byte(r.Tenant))
+		jobs[i] = append(values, r.Created.UnixMilli(), []byte(r.Tenant), tenantKey(r.Tenant))
 		w.tallies.enter(at)
 		w.becameDue = w.becameDue || !r.Due.IsZero()
 	}

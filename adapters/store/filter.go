@@ -19,7 +19,9 @@ type selection struct {
 	// wide means that the groups hold so much of the table that reading it all is quicker than their index.
 	wide bool
 	// named means that a condition lists the few jobs that can match.
-	named      bool
+	named bool
+	// ofTenant means that a condition names one tenant, whose jobs have an index by group of their own.
+	ofTenant   bool
 	conditions []string
 	args       tuple
 }
@@ -56,7 +58,7 @@ func selectJobs(tx session, queue string, f query.Filter, now time.Time) (*selec
 			s.jobs += g.jobs
 		}
 	}
-	s.wide = s.jobs > c.jobs/3
+	s.wide = s.jobs > c.jobs/3 && !s.ofTenant
 	return s, nil
 }
 
@@ -66,19 +68,32 @@ func (s *selection) bind(value any) string {
 	return "$" + strconv.Itoa(len(s.args))
 }
 
-// lookUp returns a condition that lists the jobs with an id prefix, from the index of ids.
-// It is empty for any other term, and for a prefix so common that a search soon fills a page.
+// lookUp returns a condition that an index answers. It is empty if there is none for the term.
 func (s *selection) lookUp(tx session, t *query.Term, queue string) (condition string, err error) {
-	const few = 1000
-	// Only native ids are known to be in lower case, since they are derived.
-	if t.Field != query.ID || t.Not || len(t.Values) != 1 || queue != job.NativeQueue || !plain(t.Values[0]) {
-		return "", nil
+	switch {
+	case t.Not:
+	case t.Field == query.Tenant && len(t.Values) == 1 && t.Values[0] != "" && utf8.ValidString(t.Values[0]):
+		s.ofTenant = true
+		return "j.tenant_key = " + s.bind(tenantKey(t.Values[0])) + " AND j.tenant_key <> 0", nil
+	case t.Field == query.ID && queue == job.NativeQueue: // only native ids are known to be in lower case, since they are derived
+		return s.withPrefixes(tx, t.Values)
 	}
+	return "", nil
+}
+
+// withPrefixes lists the jobs whose ids start so, unless they are so many that a search soon fills a page.
+func (s *selection) withPrefixes(tx session, prefixes []string) (condition string, err error) {
+	const few = 1000
 	seqs := []int64{0} // no job's, so that the list is never empty
-	err = tx.query("SELECT seq FROM subjects WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3",
-		tuple{t.Values[0], string(afterPrefix(t.Values[0])), int64(few)}, func(r row) { seqs = append(seqs, r.int(0)) })
-	if err != nil || len(seqs) > few {
-		return "", err
+	for _, prefix := range prefixes {
+		if !plain(prefix) {
+			return "", nil
+		}
+		err = tx.query("SELECT seq FROM subjects WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3",
+			tuple{prefix, string(afterPrefix(prefix)), int64(few)}, func(r row) { seqs = append(seqs, r.int(0)) })
+		if err != nil || len(seqs) > few {
+			return "", err
+		}
 	}
 	s.named = true
 	return "j.seq IN " + listOf(seqs), nil

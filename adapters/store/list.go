@@ -46,19 +46,39 @@ func (q reader) List(ctx context.Context, l query.Listing) (rows []query.Row, er
 		if err := p.find(tx); err != nil {
 			return err
 		}
-		rows = make([]query.Row, len(p.page))
-		return tx.queryEach("SELECT "+listedColumns+joined+"WHERE j.seq = $1",
-			tuplesOf(p.page, func(at position) tuple { return tuple{at.seq} }),
-			func(i int, r row) {
-				var record job.Record
-				scanListed(r, &record)
-				rows[i] = query.Row{Job: record.Row(), Cursor: p.page[i]}
-			})
+		rows, err = readPage(tx, p.page)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return rows, nil
+}
+
+// readPage reads each run of jobs that were enqueued one after another with one look-up.
+func readPage(tx session, page []position) ([]query.Row, error) {
+	stored := make([]int, len(page)) // indexes of the page, in order of seq
+	for i := range stored {
+		stored[i] = i
+	}
+	slices.SortFunc(stored, func(a, b int) int { return cmp.Compare(page[a].seq, page[b].seq) })
+	var runs [][]int
+	for start, end := 0, 1; start < len(stored); end++ {
+		if end == len(stored) || page[stored[end]].seq != page[stored[end-1]].seq+1 {
+			runs, start = append(runs, stored[start:end]), end
+		}
+	}
+	rows := make([]query.Row, len(page))
+	var record job.Record
+	return rows, tx.queryEach("SELECT j.seq, "+listedColumns+joined+"WHERE j.seq BETWEEN $1 AND $2",
+		tuplesOf(runs, func(run []int) tuple { return tuple{page[run[0]].seq, page[run[len(run)-1]].seq} }),
+		func(n int, r row) {
+			run := runs[n]
+			i := run[r.int(0)-page[run[0]].seq]
+			record = job.Record{}
+			scanListed(r, 1, &record)
+			rows[i] = query.Row{Job: record.Row(), Cursor: page[i]}
+		})
 }
 
 // pager finds one page.

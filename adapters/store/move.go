@@ -14,7 +14,7 @@ var movable = []struct {
 	order string
 }{
 	{subjectsTable, "itttbbbb", "seq"},
-	{jobsTable, "iiiiiiiitttbbib", "seq"},
+	{jobsTable, "iiiiiiiitttbbibi", "seq"},
 	{talliesTable, "iiiib", "seq"},
 	{evidenceTable, "ittbbb", "seq"},
 	{headsTable, "tit", "tree"},

@@ -3,13 +3,14 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	"github.com/indoubt/indoubt/core/job"
 )
 
 var (
 	subjectsTable = table{"subjects", "seq, queue, id, holder, content, fixed, params, payload"}
-	jobsTable     = table{"jobs", "seq, version, stamp, grp, lane, due, updated, tries, state, proof, owns, search, body, created, tenant"}
+	jobsTable     = table{"jobs", "seq, version, stamp, grp, lane, due, updated, tries, state, proof, owns, search, body, created, tenant, tenant_key"}
 )
 
 const (
@@ -17,16 +18,16 @@ const (
 	updateJob = `UPDATE jobs SET version = $2, stamp = $3, grp = $4, lane = $5, due = $6, updated = $7, tries = $8,
 		state = $9, proof = $10, owns = $11, search = $12, body = $13 WHERE seq = $1 AND stamp = $14`
 
-	listedColumns = placeColumns + ", s.queue, s.id, s.fixed, j.body"
-	wholeColumns  = listedColumns + ", s.params, s.payload"
+	listedColumns = "s.queue, s.id, s.fixed, j.body"
+	wholeColumns  = placeColumns + ", " + listedColumns + ", s.params, s.payload"
 	joined        = " FROM jobs j JOIN subjects s ON s.seq = j.seq "
 	byRef         = joined + "WHERE s.id = $1 AND s.queue = $2"
 )
 
-// scanListed fills in a record from listedColumns, and reports whether it could be read.
-func scanListed(r row, record *job.Record) bool {
-	record.Queue, record.ID, record.Version = r.text(6), job.ID(r.text(7)), r.int(1)
-	if decode(r.text(8), fixedLayout, record) && decode(r.text(9), bodyLayout, record) {
+// scanListed fills in a record from listedColumns, which start at column at, and reports whether it could be read.
+func scanListed(r row, at int, record *job.Record) bool {
+	record.Queue, record.ID = r.text(at), job.ID(r.text(at+1))
+	if decode(r.text(at+2), fixedLayout, record) && decode(r.text(at+3), bodyLayout, record) {
 		return true
 	}
 	markUnreadable(record)
@@ -35,7 +36,7 @@ func scanListed(r row, record *job.Record) bool {
 
 // scanWhole is scanListed for wholeColumns.
 func scanWhole(r row, record *job.Record) bool {
-	if !scanListed(r, record) {
+	if record.Version = r.int(1); !scanListed(r, 6, record) {
 		return false
 	}
 	if !decode(r.text(10), pairs, &record.Subject.Params) {
@@ -80,7 +81,7 @@ func (w *writer) jobRow(seq, version int64, r *job.Record) (tuple, place) {
 		owns = ownsKey(r)
 	}
 	at := place{seq, version, w.stamp, group.id, int64(r.Tries), r.State}
-	return append(make(tuple, 0, 15), seq, version, at.stamp, at.group, lane, r.Due.UnixMilli(), r.Updated.UnixMilli(), at.tries,
+	return append(make(tuple, 0, 16), seq, version, at.stamp, at.group, lane, r.Due.UnixMilli(), r.Updated.UnixMilli(), at.tries,
 		string(r.State), proofOf(r), owns, w.keep(appendSearch(w.scratch, r)), w.keep(encode(w.scratch, bodyLayout, r))), at
 }
 
@@ -107,4 +108,12 @@ func ownsKey(r *job.Record) string {
 	}
 	sum := sha256.Sum256([]byte(r.Subject.Target + "\x00" + r.Subject.Owns))
 	return hex.EncodeToString(sum[:])
+}
+
+// tenantKey is zero for no tenant, which keeps the job out of that index. Filters ignore case, so it does too.
+func tenantKey(tenant string) int64 {
+	if tenant == "" {
+		return 0
+	}
+	return shortHash([]byte(strings.ToLower(tenant)))
 }

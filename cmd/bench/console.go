@@ -87,12 +87,12 @@ func consoleQuantile(times []time.Duration, q float64) time.Duration {
 func consoleReads(ctx context.Context, b *bench, small, large *consoleHome) error {
 	var consoles [2]*console.Console
 	for i, home := range []*consoleHome{small, large} {
-		c, closeStore, err := home.open(ctx)
+		s, err := home.store(ctx)
 		if err != nil {
 			return err
 		}
-		defer closeStore()
-		consoles[i] = c
+		defer s.Close()
+		consoles[i] = console.NewSystem(console.Options{Store: s}).Console(console.Session{})
 	}
 	var refreshes [2][]time.Duration
 	for range 301 {

@@ -16,7 +16,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/indoubt/indoubt/adapters/store"
-	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/tui/tuitest"
@@ -86,14 +85,6 @@ func consoleJob(i int, at time.Time) job.Record {
 
 func (h *consoleHome) store(ctx context.Context) (*store.Store, error) {
 	return store.Open(ctx, store.Options{Path: filepath.Join(h.dir, "indoubt.db")})
-}
-
-func (h *consoleHome) open(ctx context.Context) (c *console.Console, closeStore func() error, err error) {
-	s, err := h.store(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	return console.NewSystem(console.Options{Store: s}).Console(console.Session{}), s.Close, nil
 }
 
 func (h *consoleHome) start() (*consoleRun, error) { return h.startWith() }

@@ -30,6 +30,26 @@ func (q *Queue) Load(ctx context.Context, ids []job.ID) []port.Result[job.Job] {
 	return inHalves(ids, func(some []job.ID) []port.Result[job.Job] { return q.Reader.Load(ctx, some) })
 }
 
+// WithKey returns the ids that an effect key has had on any target, superseded ones included.
+func (q *Queue) WithKey(ctx context.Context, key string) (ids []string, err error) {
+	var next []job.ID
+	for _, target := range q.targets.All {
+		next = append(next, job.EffectID(target.Name, key))
+	}
+	for len(next) > 0 {
+		holders, err := q.store.Holders(ctx, next)
+		if err != nil {
+			return nil, err
+		}
+		next = nil
+		for _, holder := range holders {
+			ids, next = append(ids, string(holder.ID)), append(next, holder.ID.SuccessorID())
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
+}
+
 // Apply carries out an operator's action.
 func (q *Queue) Apply(ctx context.Context, op job.Op, changes []job.Change) []job.Outcome {
 	return inHalves(changes, func(some []job.Change) []job.Outcome { return q.apply(ctx, op, some) })

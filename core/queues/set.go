@@ -97,8 +97,8 @@ func (s *Set) Find(ctx context.Context, scope query.Filter, prefix string, unrea
 	if prefix = strings.TrimSpace(prefix); prefix == "" {
 		return job.Job{}, problem.BadInput("a job id cannot be empty")
 	}
-	for _, field := range []query.Field{query.ID, query.Ref} {
-		page := s.List(ctx, Request{Filter: scope.With(field, prefix), Order: query.Order{By: query.ByID}, Limit: 4, Now: s.store.Now()})
+	for _, search := range []func(context.Context, query.Filter, string) Page{s.withID, s.withRef} {
+		page := search(ctx, scope, prefix)
 		for _, failure := range page.Failures {
 			unread, scope = append(slices.Clip(unread), failure), scope.Without(query.Queue, failure.Queue)
 		}
@@ -122,6 +122,28 @@ func (s *Set) Find(ctx context.Context, scope query.Filter, prefix string, unrea
 		return job.Job{}, problem.Unreachable("%q was not found, but not every queue could be read: %w", prefix, join(unread))
 	}
 	return job.Job{}, problem.Refused("%w: %q", port.ErrNotFound, prefix)
+}
+
+// firstFew lists enough matches to tell one from several.
+func (s *Set) firstFew(ctx context.Context, f query.Filter) Page {
+	return s.List(ctx, Request{Filter: f, Order: query.Order{By: query.ByID}, Limit: 4, Now: s.store.Now()})
+}
+
+func (s *Set) withID(ctx context.Context, scope query.Filter, prefix string) Page {
+	return s.firstFew(ctx, scope.With(query.ID, prefix))
+}
+
+// withRef takes a whole effect key to name the native jobs that have it, which spares a search through all of them.
+func (s *Set) withRef(ctx context.Context, scope query.Filter, prefix string) Page {
+	f := scope.With(query.Ref, prefix)
+	if ids, err := s.Native.WithKey(ctx, prefix); err == nil && len(ids) > 0 { // if the store fails, so does the search
+		if ours := s.firstFew(ctx, f.With(query.Queue, job.NativeQueue).With(query.ID, ids...)); len(ours.Rows) > 0 {
+			page := s.firstFew(ctx, f.Without(query.Queue, job.NativeQueue))
+			page.Rows = append(ours.Rows, page.Rows...)
+			return page
+		}
+	}
+	return s.firstFew(ctx, f)
 }
 
 // Failure is a queue that could not be read.

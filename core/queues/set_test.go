@@ -10,6 +10,7 @@ import (
 	"github.com/indoubt/indoubt/adapters/adaptertest"
 	"github.com/indoubt/indoubt/adapters/sandbox/model"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/query"
@@ -112,5 +113,28 @@ func TestAFilterCannotNameAQueueThatDoesNotExist(t *testing.T) {
 	set, _, _ := two(t)
 	if set.Check(query.Filter{}.With(query.Queue, "East")) != nil || problem.KindOf(set.Check(query.Filter{}.With(query.Queue, "north"))) != problem.KindBadInput {
 		t.Error("the check of queue names is wrong")
+	}
+}
+
+// verbatim takes a payload for its own effect key.
+type verbatim struct{}
+
+func (verbatim) Freeze(s job.Submission) (job.Subject, error) {
+	return job.Subject{Key: string(s.Payload), Payload: s.Payload}, nil
+}
+
+func TestFindTakesAWholeKeyBeforeTheStartOfAnother(t *testing.T) {
+	first, second := &port.Target{Name: "first", Freezer: verbatim{}}, &port.Target{Name: "second", Freezer: verbatim{}}
+	set := queues.New(adaptertest.Store(t), port.Targets{All: []*port.Target{first, second}}, nil)
+	enqueue := func(target *port.Target, key string) job.ID {
+		return set.Native.Enqueue(t.Context(), target, []native.Item{{Submission: job.Submission{Payload: []byte(key)}}})[0].ID
+	}
+	short, long := enqueue(first, "order-1"), enqueue(second, "order-123")
+	enqueue(first, "twin")
+	enqueue(second, "twin")
+	for name, want := range map[string]job.ID{"order-1": short, "order-12": long, "ORDER-123": long, "order": "", "twin": ""} {
+		if j, err := set.Find(t.Context(), nil, name); j.ID != want || want == "" && problem.KindOf(err) != problem.KindBadInput {
+			t.Errorf("%s: found %q, %v", name, j.ID, err)
+		}
 	}
 }

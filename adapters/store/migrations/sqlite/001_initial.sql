@@ -15,11 +15,12 @@ CREATE UNIQUE INDEX subjects_by_id ON subjects (id, queue);
 -- What changes, all of it in body. The other columns are there to find and sort by.
 CREATE TABLE jobs (
     seq INTEGER PRIMARY KEY, version INTEGER NOT NULL, stamp INTEGER NOT NULL, grp INTEGER NOT NULL, lane INTEGER NOT NULL,
-    due INTEGER NOT NULL, updated INTEGER NOT NULL, tries INTEGER NOT NULL, created INTEGER NOT NULL,
+    due INTEGER NOT NULL, updated INTEGER NOT NULL, tries INTEGER NOT NULL, created INTEGER NOT NULL, tenant_key INTEGER NOT NULL,
     state TEXT NOT NULL, proof TEXT NOT NULL, tenant BLOB NOT NULL, owns TEXT NOT NULL, search BLOB NOT NULL, body BLOB NOT NULL
 );
 CREATE INDEX jobs_by_group ON jobs (grp, created);
 CREATE INDEX jobs_by_due ON jobs (lane, due) WHERE lane <> 0;
+CREATE INDEX jobs_by_tenant ON jobs (tenant_key, grp, created) WHERE tenant_key <> 0;
 CREATE INDEX jobs_by_owns ON jobs (owns) WHERE owns <> '';
 
 -- A group's counts are the sums of its rows.
