@@ -20,7 +20,10 @@ type position struct {
 }
 
 func (a position) compare(b position) int {
-	return cmp.Or(a.compareGroups(b), cmp.Compare(a.number, b.number), cmp.Compare(a.seq, b.seq))
+	if a.rank != b.rank || a.text != b.text {
+		return a.compareGroups(b)
+	}
+	return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.seq, b.seq))
 }
 
 func (a position) compareGroups(b position) int {

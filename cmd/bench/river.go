@@ -98,7 +98,7 @@ func riverOnSQLite(ctx context.Context, b *bench) error {
 }
 
 func (a riverArena) run(ctx context.Context) error {
-	for _, part := range []func(context.Context) error{a.throughput, a.requeue, a.depth} {
+	for _, part := range []func(context.Context) error{a.throughput, a.twoCallers, a.requeue, a.depth} {
 		if err := part(ctx); err != nil {
 			return err
 		}
@@ -155,6 +155,25 @@ func (a riverArena) throughput(ctx context.Context) error {
 	a.compare("enqueue %s jobs of 1 KiB", jobs, "River InsertManyFast", "2x", ours[0], theirs[0], rate)
 	a.compare("drain %s jobs of 1 KiB", jobs, "River", "2x", ours[1], theirs[1], rate)
 	return nil
+}
+
+// twoCallers lets River use a second connection too.
+func (a riverArena) twoCallers(ctx context.Context) error {
+	jobs := a.size(100_000)
+	payloads := riverPayloads(0, jobs, 1024)
+	ours, theirs, err := a.inTurn(func(c riverContender) (riverTimes, error) {
+		took, err := median(1, func() error {
+			second := make(chan error)
+			go func() { second <- c.enqueue(ctx, payloads[jobs/2:]) }()
+			return errors.Join(c.enqueue(ctx, payloads[:jobs/2]), <-second)
+		})
+		return riverTimes{took}, err
+	})
+	if err == nil {
+		rate := func(d time.Duration) string { return perSecond(jobs, d) }
+		a.compare("enqueue %s jobs of 1 KiB from two callers", jobs, "River InsertManyFast", "", ours[0], theirs[0], rate)
+	}
+	return err
 }
 
 func (a riverArena) requeue(ctx context.Context) error {

@@ -235,6 +235,7 @@ func (r *route) settle(ctx context.Context, records []*job.Record, replies []job
 		return err
 	}
 	settlement := native.Settlement{Store: e.Store, Targets: e.Targets}
+	settlement.Batch.Updates, settlement.Batch.Evidence = make([]job.Record, 0, len(records)), make([]job.Evidence, 0, len(records))
 	for i, record := range records {
 		if replies[i].Fate == job.Accepted {
 			r.acknowledge(&settlement, record, &cases[i].Verdict, now)

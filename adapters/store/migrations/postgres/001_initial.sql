@@ -13,13 +13,14 @@ CREATE TABLE subjects (
 CREATE UNIQUE INDEX subjects_by_id ON subjects (id, queue);
 
 -- Claims read past dead index entries, so vacuum must not wait for a fifth of a large table to change.
+-- Each page leaves room for its rows' next versions, here and in jobs_by_seq: an update that must find or split a page costs more.
 CREATE TABLE jobs (
     seq bigint NOT NULL, version bigint NOT NULL, stamp bigint NOT NULL, grp bigint NOT NULL, lane bigint NOT NULL,
     due bigint NOT NULL, updated bigint NOT NULL, tries bigint NOT NULL, created bigint NOT NULL, tenant_key bigint NOT NULL,
     state text NOT NULL, proof text NOT NULL, tenant bytea NOT NULL, owns text COLLATE "C" NOT NULL, search bytea NOT NULL, body bytea NOT NULL
-) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02);
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, fillfactor = 45);
 -- subjects keeps seq unique. A primary key here would have every update check the job's older versions.
-CREATE INDEX jobs_by_seq ON jobs (seq) WITH (deduplicate_items = off);
+CREATE INDEX jobs_by_seq ON jobs (seq) WITH (deduplicate_items = off, fillfactor = 30);
 ALTER TABLE jobs REPLICA IDENTITY FULL;
 CREATE INDEX jobs_by_group ON jobs (grp, created, seq) WITH (deduplicate_items = off);
 CREATE INDEX jobs_by_due ON jobs (lane, due, seq) WITH (deduplicate_items = off) WHERE lane <> 0;
