@@ -35,8 +35,9 @@ type Options struct {
 	Size    Size
 	Resized <-chan Size
 
-	Setup  hook.Setup  // may be nil
-	Export hook.Export // may be nil
+	Setup   hook.Setup   // may be nil
+	Export  hook.Export  // may be nil
+	Filters hook.Filters // may be nil
 }
 
 // Size is a window's size in cells.
@@ -50,6 +51,9 @@ func Run(ctx context.Context, o Options) error {
 	o.fillIn()
 	session := ui.NewSession(ctx, o.Console)
 	session.Setup, session.Export = o.Setup, o.Export
+	if session.KeptFilters = o.Filters; o.Filters != nil {
+		session.Filters = o.Filters.Recall()
+	}
 	input, keyboard := listen(o.Input, hangUp)
 	profile := colorprofile.Env(o.Environ)
 	painter := ui.Painter{Theme: o.Theme, ASCII: o.ASCII || !speaksUTF8(o.Environ)}

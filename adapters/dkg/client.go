@@ -29,7 +29,6 @@ const (
 	remoteReserve = 10
 
 	shortWait    = 5 * time.Second // a longer Retry-After is reported instead of sat out
-	longestWait  = 10 * time.Minute
 	readAttempts = 3
 
 	answerTimeout  = 20 * time.Second
@@ -170,7 +169,7 @@ func (c *client) exchange(ctx context.Context, r webclient.Request, timeout time
 	if err == nil || wait == 0 {
 		return 0, err
 	}
-	c.notBefore, c.pausedBy = time.Now().Add(min(wait, longestWait)), response.Status
+	c.notBefore, c.pausedBy = time.Now().Add(wait), response.Status
 	return wait, err
 }
 

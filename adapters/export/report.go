@@ -146,7 +146,7 @@ func (r *report) render() []byte {
 	}
 	fmt.Fprintf(w, "\n## What operators did\n%s\n## Jobs\n%s", cmp.Or(r.actions.String(), "\nNothing.\n"), &r.jobs)
 	if r.total > describedJobs {
-		fmt.Fprintf(w, "\nThe other %d jobs are in `%s`.\n", r.total-describedJobs, jobsFile)
+		fmt.Fprintf(w, "\nThe other %s jobs are in `%s`.\n", text.Number(r.total-describedJobs), jobsFile)
 	}
 	return w.Bytes()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 )
 
@@ -89,9 +90,10 @@ func checkWritable(tx session, db database) (refusal error) {
 	err := tx.query("SELECT format, moved_to FROM store", nil, func(r row) {
 		switch {
 		case r.int(0) > Format:
-			refusal = tooNew(db, r.int(0))
+			refusal = problem.BadInput("the store %s has been upgraded to format %d, and %w from this version", db, r.int(0), port.ErrStoreRetired).
+				Then("upgrade indoubt")
 		case r.text(1) != "":
-			refusal = problem.Refused("the store %s has been moved to PostgreSQL, and takes no more writes", db).
+			refusal = problem.Refused("the store %s has been moved to PostgreSQL, and %w", db, port.ErrStoreRetired).
 				Then("set store in the configuration to the new address; if the move did not finish, run it again")
 		}
 	})

@@ -185,14 +185,17 @@ func (c *Client) unreachable(format string, cause error) *problem.Problem {
 	return problem.Unreachable(format, c.Origin(), why)
 }
 
-// RetryAfter returns the wait that the answer asks for, and whether it asks for one.
+// MaxRetryAfter bounds the wait that an answer can impose, so that one wrong header cannot park a job for years.
+const MaxRetryAfter = 10 * time.Minute
+
+// RetryAfter returns the wait that the answer asks for, up to MaxRetryAfter, and whether it asks for one.
 func (r Response) RetryAfter() (time.Duration, bool) {
 	value := r.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second, true
+	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
+		return min(time.Duration(seconds)*time.Second, MaxRetryAfter), true
 	}
 	if at, err := http.ParseTime(value); err == nil {
-		return max(time.Until(at), 0), true
+		return min(max(time.Until(at), 0), MaxRetryAfter), true
 	}
 	return 0, false
 }

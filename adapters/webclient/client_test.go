@@ -110,8 +110,8 @@ func TestPlainHTTPIsForLoopbackOrBySetting(t *testing.T) {
 
 func TestRetryAfterTakesSecondsOrADate(t *testing.T) {
 	for value, want := range map[string]time.Duration{
-		"120": 2 * time.Minute, time.Now().Add(time.Hour).UTC().Format(http.TimeFormat): time.Hour, "Mon, 01 Jan 2001 00:00:00 GMT": 0,
-		"": -1, "-5": -1, "soon": -1, "99999999999999999999": -1,
+		"120": 2 * time.Minute, time.Now().Add(time.Hour).UTC().Format(http.TimeFormat): webclient.MaxRetryAfter, "Mon, 01 Jan 2001 00:00:00 GMT": 0,
+		"": -1, "-5": -1, "soon": -1, "86400": webclient.MaxRetryAfter, "99999999999999999999": webclient.MaxRetryAfter,
 	} {
 		wait, asked := webclient.Response{Header: http.Header{"Retry-After": {value}}}.RetryAfter()
 		if asked != (want >= 0) || wait.Round(time.Minute) != max(want, 0) {

@@ -107,13 +107,13 @@ func (us *riverOurs) drain(ctx context.Context, jobs int) (time.Duration, error)
 		took time.Duration
 	)
 	start := time.Now()
-	engine.New(engine.Options{Store: us.Store, Targets: us.targets, Hooks: engine.Hooks{Moved: func(r *job.Record, _ job.State) {
+	err := engine.New(engine.Options{Store: us.Store, Targets: us.targets, Hooks: engine.Hooks{Moved: func(r *job.Record, _ job.State) {
 		if r.State == job.Done && done.Add(1) == int64(jobs) {
 			took = time.Since(start)
 			stop()
 		}
 	}}}).Run(ctx)
-	return took, errors.Join(expectCount("effects", int(us.target.effects.Load()), jobs), us.expect(context.WithoutCancel(ctx), job.Done, jobs))
+	return took, errors.Join(err, expectCount("effects", int(us.target.effects.Load()), jobs), us.expect(context.WithoutCancel(ctx), job.Done, jobs))
 }
 
 func (us *riverOurs) expect(ctx context.Context, state job.State, jobs int) error {

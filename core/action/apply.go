@@ -3,7 +3,6 @@ package action
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -64,10 +63,10 @@ func (r *Report) Notes() []Tally {
 func (r *Report) Summary() string {
 	var parts []string
 	for _, t := range tally(r.Outcomes, func(o JobOutcome) string { return o.Result.Word() }) {
-		parts = append(parts, fmt.Sprintf("%d %s", t.Count, t.Text))
+		parts = append(parts, text.Number(t.Count)+" "+t.Text)
 	}
 	if r.Untouched > 0 {
-		parts = append(parts, fmt.Sprintf("%d not reached", r.Untouched))
+		parts = append(parts, text.Number(r.Untouched)+" not reached")
 	}
 	return strings.Join(parts, ", ")
 }

@@ -167,7 +167,7 @@ func TestAnInterruptedRunContinuesWithoutRepeating(t *testing.T) {
 	r, _, _ := incident(t, model.Witness, console.Options{}, numbered("dead", 2500)...)
 	ctx, hangUp := context.WithCancel(t.Context())
 	report, err := r.Apply(ctx, r.Preview(job.Requeue, "state:dead"), action.Confirmation{}, func(action.Progress) { hangUp() })
-	if expect(t, report, "1000 applied, 1500 not reached"); err != nil || report.Err() == nil {
+	if expect(t, report, "1,000 applied, 1,500 not reached"); err != nil || report.Err() == nil {
 		t.Fatal(err)
 	}
 	if runs := r.Status(t.Context()).Runs; len(runs) != 1 || runs[0].Status != job.Interrupted || runs[0].Done != 1000 {
@@ -177,14 +177,14 @@ func TestAnInterruptedRunContinuesWithoutRepeating(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expect(t, r.Confirm(rest), "1500 applied")
-	want := `ada intent: applies to 2500 of 2500 selected
-ada outcomes: 1000 applied
-ada end: stopped: 1000 applied, 1500 not reached
-ada intent: applies to 1500 of 1500 selected
-ada outcomes: 1000 applied
+	expect(t, r.Confirm(rest), "1,500 applied")
+	want := `ada intent: applies to 2,500 of 2,500 selected
+ada outcomes: 1,000 applied
+ada end: stopped: 1,000 applied, 1,500 not reached
+ada intent: applies to 1,500 of 1,500 selected
+ada outcomes: 1,000 applied
 ada outcomes: 500 applied
-ada end: 1500 applied`
+ada end: 1,500 applied`
 	if got := trail(t, r); got != want || len(r.Status(t.Context()).Runs) != 0 {
 		t.Errorf("the trail is:\n%s", got)
 	}

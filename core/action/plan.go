@@ -12,6 +12,7 @@ import (
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // MaxPlan is the most jobs that one plan may select.
@@ -189,7 +190,7 @@ func (b *planner) selectMatches(ctx context.Context, f query.Filter) error {
 			return problem.Unreachable("the plan would be incomplete: %w", err).Then("or narrow it to one queue")
 		}
 		if len(b.plan.Items) == MaxPlan {
-			return problem.BadInput("a plan takes at most %d jobs", MaxPlan).Then("narrow the filter, or set a limit")
+			return problem.BadInput("a plan takes at most %s jobs", text.Number(MaxPlan)).Then("narrow the filter, or set a limit")
 		}
 		if !b.add(j) {
 			break

@@ -46,7 +46,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 		}
 	}
 	r.status.Actor, r.status.Reason, r.status.Status, r.status.Done, r.status.Total = g.Actor, r.confirmation.Reason, job.Running, 0, total
-	entry := r.entry(PhaseIntent, fmt.Sprintf("applies to %d of %d selected", total, len(r.plan.Items)))
+	entry := r.entry(PhaseIntent, fmt.Sprintf("applies to %s of %s selected", text.Number(total), text.Number(len(r.plan.Items))))
 	entry.Plan = r.plan
 	for _, url := range r.confirmation.Allow {
 		entry.Allowed = append(entry.Allowed, text.Safe(url))

@@ -20,6 +20,8 @@ const (
 	checkWindow = 2 * checkHorizon
 	// patience is how many failures in a row make a drain give up on a target, or on the store.
 	patience = 8
+	// stillness is how long no job has moved when a drain says what it is waiting for.
+	stillness = 2 * time.Second
 )
 
 // Drain is Run until nothing can move. If jobs are left waiting because a target cannot be reached, it says so.
@@ -32,25 +34,33 @@ func (e *Engine) Drain(ctx context.Context) error {
 	}
 	e.lastMove.Store(e.Store.Now().UnixMilli())
 	running, stop := context.WithCancel(ctx)
+	var retired error
 	stopped := make(chan struct{})
-	go func() { e.run(running); close(stopped) }()
+	go func() { retired = e.run(running); close(stopped) }()
 	defer func() { stop(); <-stopped }()
+	announced := map[wait]bool{}
 
 	// A job can slip between two reads of different states, so one quiet look is not enough.
 	for quiet, failures := 0, 0; ctx.Err() == nil; {
 		select {
 		case err := <-e.broken:
 			return err
+		case <-stopped:
+			return retired
 		default:
 		}
-		moving, stalled, err := e.outlook(ctx)
+		awaited, stalled, err := e.outlook(ctx)
 		switch {
 		case err != nil && ctx.Err() == nil:
 			if quiet, failures = 0, failures+1; failures == patience {
 				return err
 			}
 			sleep(ctx, time.Second, nil)
-		case moving:
+		case awaited.what != nothing:
+			if !announced[awaited] && e.Store.Now().Sub(time.UnixMilli(e.lastMove.Load())) >= stillness {
+				announced[awaited] = true
+				e.Log.Info("the drain is waiting", "target", awaited.target, "for", string(awaited.what))
+			}
 			quiet, failures = 0, 0
 			sleep(ctx, e.Poll/10, nil)
 		default:
@@ -62,40 +72,65 @@ func (e *Engine) Drain(ctx context.Context) error {
 	return nil
 }
 
-func (e *Engine) outlook(ctx context.Context) (moving bool, stalled, err error) {
+// A prospect is a way in which jobs may still move.
+type prospect string
+
+const (
+	nothing   prospect = ""
+	aCheck    prospect = "the next check of jobs that are held or not yet final"
+	finality  prospect = "its transactions to be signed, mined and final"
+	aRecovery prospect = "it to answer again"
+	aReply    prospect = "sends in flight to be answered, or their leases to end"
+	aRetry    prospect = "the next attempt of jobs that are queued or backing off"
+)
+
+func (p prospect) when(likely bool) prospect {
+	if likely {
+		return p
+	}
+	return nothing
+}
+
+// wait is what keeps a drain going.
+type wait struct {
+	target string
+	what   prospect
+}
+
+func (e *Engine) outlook(ctx context.Context) (awaited wait, stalled, err error) {
 	for _, r := range e.routes {
-		routeMoving, why, err := r.outlook(ctx)
-		if routeMoving || err != nil {
-			return routeMoving, nil, err
+		what, why, err := r.outlook(ctx)
+		if what != nothing || err != nil {
+			return wait{r.Name, what}, nil, err
 		}
 		stalled = errors.Join(stalled, why)
 	}
-	return false, stalled, nil
+	return wait{}, stalled, nil
 }
 
-func (r *route) outlook(ctx context.Context) (moving bool, stalled, err error) {
+func (r *route) outlook(ctx context.Context) (what prospect, stalled, err error) {
 	r.mu.Lock()
 	trouble, troubles, open, behind := r.trouble, r.troubles, r.open, r.behind
 	r.mu.Unlock()
 	if behind != nil { // it can neither take a job nor prove one
 		if stranded, err := r.hasUnfinished(ctx); !stranded {
-			return false, nil, err
+			return nothing, nil, err
 		}
-		return false, behind, nil
+		return nothing, behind, nil
 	}
 	if checking, err := r.checkComing(ctx); checking || err != nil {
-		return checking, nil, err
+		return aCheck.when(checking), nil, err
 	}
 	store := r.engine.Store
 	down := problem.Unreachable("jobs are waiting for target %s: %s", r.Name, cmp.Or(trouble, "its breaker is open"))
 	if r.Driver != nil {
 		if troubles == 0 {
-			return open > 0, nil, nil
+			return finality.when(open > 0), nil, nil
 		}
 		if stranded, err := r.hasUnfinished(ctx); !stranded || troubles < patience {
-			return stranded, nil, err
+			return aRecovery.when(stranded), nil, err
 		}
-		return false, down, nil
+		return nothing, down, nil
 	}
 	within := func(horizon time.Duration, states ...job.State) bool {
 		next, failure := store.NextDue(ctx, port.Due{Target: r.Name, States: states})
@@ -103,18 +138,18 @@ func (r *route) outlook(ctx context.Context) (moving bool, stalled, err error) {
 		return !next.IsZero() && next.Sub(store.Now()) <= horizon
 	}
 	if within(r.lease(), job.Sending) {
-		return true, nil, err
+		return aReply, nil, err
 	}
 	if !within(max(r.Retry.Max, checkHorizon), waiting...) {
-		return false, nil, err
+		return nothing, nil, err
 	}
 	if paused, failure := r.paused(ctx); paused || failure != nil {
-		return false, nil, errors.Join(err, failure)
+		return nothing, nil, errors.Join(err, failure)
 	}
 	if r.breaker.state(store.Now()) != port.Open && troubles < patience || r.mirror() != nil && within(r.Breaker.Open/2, waiting...) {
-		return true, nil, err
+		return aRetry, nil, err
 	}
-	return false, down, err
+	return nothing, down, err
 }
 
 func (r *route) hasUnfinished(ctx context.Context) (bool, error) {

@@ -163,3 +163,41 @@ func TestAJobInFlightToARemovedTargetCanStillBeCleared(t *testing.T) {
 		expect(t, r, id, "abandoned")
 	}
 }
+
+func TestADrainSaysOnceWhatItIsWaitingFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		o := heldFor(t, &model.Log{Name: "log", Style: model.Tiled}, 3, 5*time.Second)
+		o.Log = slog.New(slog.NewTextHandler(&log, nil))
+		if err := drain(t, o); err != nil || strings.Count(log.String(), `waiting" target=log for="the next check`) != 1 {
+			t.Errorf("%v; it logged %q", err, log.String())
+		}
+	})
+}
+
+// retiring is a store that is moved away at a given time.
+type retiring struct {
+	port.Store
+	at time.Time
+}
+
+func (r retiring) Commit(ctx context.Context, b port.Batch) ([]job.Ref, error) {
+	if time.Now().After(r.at) {
+		return nil, port.ErrStoreRetired
+	}
+	return r.Store.Commit(ctx, b)
+}
+
+func TestAnEngineStopsWhenItsStoreIsMoved(t *testing.T) {
+	for name, work := range map[string]func(*engine.Engine, context.Context) error{"run": (*engine.Engine).Run, "drain": (*engine.Engine).Drain} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			o := heldFor(t, &model.Log{Name: "log", Style: model.Tiled}, 3, 5*time.Second)
+			o.Store = retiring{o.Store, time.Now().Add(time.Second)}
+			if err := work(engine.New(o), ctx); !errors.Is(err, port.ErrStoreRetired) || ctx.Err() != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		})
+	}
+}

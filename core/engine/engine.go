@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
@@ -119,11 +121,13 @@ func (e *Engine) Pass(ctx context.Context) (int, error) {
 	return handled, errors.Join(errs...)
 }
 
-// Run works until ctx ends, then waits for what is in flight. Failures are logged and tried again.
-func (e *Engine) Run(ctx context.Context) {
-	if e.prepareToRun(ctx, math.MaxInt) == nil {
-		e.run(ctx)
+// Run works until ctx ends, then waits for what is in flight. Failures are logged and tried again,
+// except port.ErrStoreRetired, which it returns.
+func (e *Engine) Run(ctx context.Context) error {
+	if err := e.prepareToRun(ctx, math.MaxInt); err != nil {
+		return err
 	}
+	return e.run(ctx)
 }
 
 // prepareToRun makes sure, in at most so many tries, that the store is not from a backup.
@@ -133,7 +137,7 @@ func (e *Engine) prepareToRun(ctx context.Context, tries int) error {
 		err := e.askSentinels(ctx)
 		if err == nil || ctx.Err() != nil {
 			break
-		} else if tries == 1 {
+		} else if tries == 1 || errors.Is(err, port.ErrStoreRetired) {
 			return err
 		}
 		e.Log.Error("nothing is sent until the store has been checked", "error", text.Error(err))
@@ -142,15 +146,15 @@ func (e *Engine) prepareToRun(ctx context.Context, tries int) error {
 	return nil
 }
 
-func (e *Engine) run(ctx context.Context) {
-	var running sync.WaitGroup
-	running.Go(func() { e.beat(ctx) })
-	running.Go(func() { e.repeat(ctx, task{"sweeping", e.Sweep}, time.Hour, nil) })
+func (e *Engine) run(ctx context.Context) error {
+	running, ctx := errgroup.WithContext(ctx)
+	running.Go(func() error { return e.beat(ctx) })
+	running.Go(func() error { return e.repeat(ctx, task{"sweeping", e.Sweep}, time.Hour, nil) })
 	var wakeups []chan struct{}
 	for _, t := range e.tasks(sendersPerTarget) {
 		wake := make(chan struct{}, 1)
 		wakeups = append(wakeups, wake)
-		running.Go(func() { e.repeat(ctx, t, e.Poll, wake) })
+		running.Go(func() error { return e.repeat(ctx, t, e.Poll, wake) })
 	}
 	for hints := e.Store.Wakeups(ctx); ctx.Err() == nil; {
 		select {
@@ -164,15 +168,18 @@ func (e *Engine) run(ctx context.Context) {
 			}
 		}
 	}
-	running.Wait()
+	return running.Wait()
 }
 
 // repeat runs a task back to back while it finds work, and otherwise at intervals.
-func (e *Engine) repeat(ctx context.Context, t task, interval time.Duration, wake <-chan struct{}) {
+func (e *Engine) repeat(ctx context.Context, t task, interval time.Duration, wake <-chan struct{}) error {
 	var lastFailure string
 	failures := 0
 	for ctx.Err() == nil {
 		handled, err := t.run(ctx)
+		if errors.Is(err, port.ErrStoreRetired) {
+			return err
+		}
 		if failure := text.Fold(text.Error(err)); failure != lastFailure && ctx.Err() == nil {
 			if lastFailure = failure; err != nil {
 				e.Log.Error(t.name+" failed; it will be tried again", "error", text.Error(err))
@@ -188,6 +195,7 @@ func (e *Engine) repeat(ctx context.Context, t task, interval time.Duration, wak
 			sleep(ctx, interval, wake)
 		}
 	}
+	return nil
 }
 
 // targetError is a failure of one target, which does not keep the others from draining.
@@ -259,10 +267,10 @@ func (r *route) note(err error) (changed bool) {
 }
 
 // beat tells consoles that this engine is running, and withdraws that when it stops.
-func (e *Engine) beat(ctx context.Context) {
+func (e *Engine) beat(ctx context.Context) error {
 	worker := port.Worker{ID: e.id, Name: e.Name, Started: e.Store.Now(), Targets: map[string]port.SendHealth{}}
 	doc := port.Doc{Kind: port.KindWorker, Key: e.id, Version: port.AnyVersion}
-	e.repeat(ctx, task{"the heartbeat", func(ctx context.Context) (int, error) {
+	err := e.repeat(ctx, task{"the heartbeat", func(ctx context.Context) (int, error) {
 		worker.Seen = e.Store.Now()
 		for _, r := range e.routes {
 			r.mu.Lock()
@@ -275,4 +283,5 @@ func (e *Engine) beat(ctx context.Context) {
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), port.HeartbeatInterval)
 	defer cancel()
 	_, _ = e.Store.Commit(last, port.Batch{Docs: []port.Doc{doc}}) // left behind, it goes stale by itself
+	return err
 }

@@ -290,7 +290,9 @@ func TestStoppingWaitsForWhatIsInFlight(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	log := &model.Log{Name: "log", Style: model.Witness, OnSend: func(job.Subject) model.Fault { stop(); return model.None }}
 	db, options := live(t, log.Target(), 100)
-	engine.New(options).Run(ctx)
+	if err := engine.New(options).Run(ctx); err != nil {
+		t.Fatal(err)
+	}
 	workers, _ := db.ListDocs(t.Context(), port.KindWorker, "")
 	if done, queued := count(t, db, job.Done), count(t, db, job.Queued); done == 0 || queued == 0 || done+queued != 100 || len(workers) != 0 {
 		t.Fatalf("%d done, %d queued, %d heartbeats left", done, queued, len(workers))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // Conditions is all that the rules for an open slot depend on, besides the lane.
@@ -130,7 +131,7 @@ func (l *Lane) Describe(jam *Jam, a Account, queued int) string {
 			blocked++
 		}
 	}
-	return fmt.Sprintf("nonce %d blocks %s; %s", jam.Nonce, Count(blocked, "job"), jam.Cause)
+	return fmt.Sprintf("nonce %d blocks %s; %s", jam.Nonce, text.Count(blocked, "job"), jam.Cause)
 }
 
 // Releases previews what freeing the lane lets the chain mine. Signed bytes cannot be recalled, so it names the cleared jobs.
@@ -150,13 +151,5 @@ func (l *Lane) Releases(a Account) []string {
 	if wanted+noOps+len(cleared) == 0 {
 		return nil
 	}
-	return append([]string{fmt.Sprintf("Freeing it releases %s and %s.", Count(wanted, "signed job"), Count(noOps, "no-op"))}, cleared...)
-}
-
-// Count writes a number with its noun.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return append([]string{fmt.Sprintf("Freeing it releases %s and %s.", text.Count(wanted, "signed job"), text.Count(noOps, "no-op"))}, cleared...)
 }

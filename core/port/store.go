@@ -71,6 +71,9 @@ type Admission struct {
 // ErrClosed means that the store will never answer again, so that there is no use in retrying.
 var ErrClosed = errors.New("the store is closed")
 
+// ErrStoreRetired means that this program can never write to the store again: it has been moved, or upgraded by a newer one.
+var ErrStoreRetired = errors.New("takes no more writes")
+
 // ErrStale means that an atomic batch met a version that had moved on. Only its evidence was written.
 var ErrStale = errors.New("changed meanwhile")
 

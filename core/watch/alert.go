@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // Thresholds says when alerts fire. A zero turns its alert off.
@@ -44,14 +45,14 @@ func (t Thresholds) check(q *Queue, h *history, counted stopped) []Alert {
 		return nil
 	}
 	if t.Depth > 0 && t.deep(q, h) {
-		fire("depth", "Check that the target is reachable and the worker is healthy.", "%d jobs are waiting", q.Depth())
+		fire("depth", "Check that the target is reachable and the worker is healthy.", "%s jobs are waiting", text.Number(q.Depth()))
 	}
 	recent := stopped{jobs: h.Latest.Failed - h.covering(flowSpan)[0].Failed, span: max(q.Flow.Span, SampleInterval)}
 	if counted.jobs > recent.jobs {
 		recent = counted
 	}
 	if t.DeadLetters > 0 && recent.jobs >= t.DeadLetters && h.Latest.Held+h.Latest.Dead > 0 {
-		fire("dead_letters", "Find their cause, fix it, then read back or requeue.", "%d more dead or held in the last %s", recent.jobs, Span(recent.span))
+		fire("dead_letters", "Find their cause, fix it, then read back or requeue.", "%s more dead or held in the last %s", text.Number(recent.jobs), Span(recent.span))
 	}
 	// Over a short span, a few retries would read as a high rate.
 	if t.Retries > 0 && q.Flow.Retries*min(q.Flow.Span.Minutes(), 1) >= t.Retries {

@@ -51,9 +51,9 @@ func (m planned) what() string {
 	case !m.Bulk && len(m.Items) == 1:
 		return capital(m.Action) + " " + m.Items[0].ID.Short() + " in " + m.Items[0].Queue
 	case m.applicable < len(m.Items):
-		return capital(m.Action) + " " + ui.Number(m.applicable) + " of " + ui.Count(len(m.Items), "job")
+		return capital(m.Action) + " " + text.Number(m.applicable) + " of " + text.Count(len(m.Items), "job")
 	}
-	return capital(m.Action) + " " + ui.Count(m.applicable, "job")
+	return capital(m.Action) + " " + text.Count(m.applicable, "job")
 }
 
 func (p *preview) title() string { return ui.Phrases(": ", p.step, p.planned.Value.what()) }
@@ -120,7 +120,7 @@ func (p *preview) writeTerms(d *ui.Doc) {
 		term("Job", ui.Phrases(", ", string(plan.Items[0].State), plan.Items[0].Label))
 	}
 	if p.request.Limit > 0 {
-		term("Limit", "the oldest "+ui.Count(p.request.Limit, "job"))
+		term("Limit", "the oldest "+text.Count(p.request.Limit, "job"))
 	}
 	if p.answer.Rate > 0 {
 		term("Rate", fmt.Sprintf("at most %g jobs a second", p.answer.Rate))
@@ -139,7 +139,7 @@ func tallies(d *ui.Doc, label string, role themes.Role, all []action.Tally, coun
 	for _, tally := range all {
 		prefix := ui.Muted(label).Fit(termWidth)
 		if counted {
-			prefix = ui.Join(prefix, ui.Strong(ui.Count(tally.Count, "job")+": "))
+			prefix = ui.Join(prefix, ui.Strong(text.Count(tally.Count, "job")+": "))
 		}
 		d.Hang(prefix, role, tally.Text)
 		label = ""
@@ -166,12 +166,12 @@ func writeItems(d *ui.Doc, items []action.Item) {
 		d.Lines = append(d.Lines, table.Row(ui.RowState{}, ui.Text(item.ID.Short()), ui.Text(item.Queue), ui.State(item.State), verdict, ui.Muted(item.Label)))
 	}
 	if more := len(items) - len(shown); more > 0 {
-		d.Say(themes.Muted, "  and "+ui.Number(more)+" more")
+		d.Say(themes.Muted, "  and "+text.Number(more)+" more")
 	}
 }
 
 func writeEndpoint(d *ui.Doc, e *action.Endpoint) {
-	d.Say(themes.Text, "This URL is named by "+ui.Count(e.Jobs, "job")+", and by no target in your configuration:")
+	d.Say(themes.Text, "This URL is named by "+text.Count(e.Jobs, "job")+", and by no target in your configuration:")
 	d.Blank()
 	d.Hang(ui.Gap(2), themes.Strong, text.Safe(e.URL))
 	d.Blank()

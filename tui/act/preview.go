@@ -13,6 +13,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/setup"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -214,7 +215,7 @@ func (p *preview) askNumber(title, help string, set func(float64)) {
 		digits := strings.ReplaceAll(strings.TrimSpace(typed), ",", "")
 		n, err := strconv.ParseFloat(digits, 64)
 		if inRange := n > 0 && n <= action.MaxPlan; digits != "" && (err != nil || !inRange) {
-			return problem.BadInput("give a number above 0 and up to %s", ui.Number(action.MaxPlan))
+			return problem.BadInput("give a number above 0 and up to %s", text.Number(action.MaxPlan))
 		}
 		set(n)
 		return nil

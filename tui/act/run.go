@@ -79,7 +79,7 @@ func (r *running) View(width, _ int) []ui.Line {
 	}
 	d.Blank()
 	d.Add(ui.Meter(p.Done, p.Total, width-2))
-	d.Add(ui.Spread(ui.Strong(ui.Number(p.Done)+" of "+ui.Number(p.Total)), ui.Muted(left), width-2))
+	d.Add(ui.Spread(ui.Strong(text.Number(p.Done)+" of "+text.Number(p.Total)), ui.Muted(left), width-2))
 	d.Blank()
 	byOutcome := map[job.Outcome]int{}
 	for result, n := range p.Counts {
@@ -103,7 +103,7 @@ func needsALook(a, b job.Outcome) int {
 
 func counts(byOutcome map[job.Outcome]int) (line ui.Line) {
 	for _, outcome := range slices.Backward(slices.SortedFunc(maps.Keys(byOutcome), needsALook)) {
-		line = ui.Spaced(3, line, ui.Join(ui.Strong(ui.Number(byOutcome[outcome])+" "), ui.Outcome(&outcome)))
+		line = ui.Spaced(3, line, ui.Join(ui.Strong(text.Number(byOutcome[outcome])+" "), ui.Outcome(&outcome)))
 	}
 	return line
 }
@@ -173,7 +173,7 @@ func (r *result) View(width, height int) []ui.Line {
 	case r.report.Proposed:
 		d.Warn("Nothing is applied yet. Run " + r.report.Run + " waits for a second admin, on the runs screen.")
 	case r.stopped():
-		d.Warn(ui.Count(r.report.Untouched, "job") + " not reached. Continue now, or later from the runs screen.")
+		d.Warn(text.Count(r.report.Untouched, "job") + " not reached. Continue now, or later from the runs screen.")
 	case r.counts[job.Outcome{Result: job.Unknown}] > 0:
 		d.Warn("An unknown result may or may not have been written. Look at the job before acting again.")
 	}
@@ -189,7 +189,7 @@ func (r *result) View(width, height int) []ui.Line {
 		if note.Count > 1 && strings.ContainsFunc(said, unicode.IsDigit) { // its numbers are those of one job
 			said = "e.g. " + said
 		}
-		d.Hang(ui.Strong(ui.Number(note.Count)+"  ").Right(9), themes.Text, text.Cut(said, 2*width-30))
+		d.Hang(ui.Strong(text.Number(note.Count)+"  ").Right(9), themes.Text, text.Cut(said, 2*width-30))
 	}
 	d.Blank()
 	table := ui.NewTable(width, ui.Column{Title: "JOB", Width: 8}, ui.Column{Title: "QUEUE", Width: 12}, ui.Column{Title: "RESULT", Width: 10}, ui.Column{Title: "NOTE", Grow: true})

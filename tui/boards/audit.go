@@ -12,6 +12,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
 )
@@ -160,6 +161,6 @@ func writeEntry(d *ui.Doc, e *action.Entry) {
 		d.Hang(named(outcome.Ref, ui.Outcome(&outcome.Outcome)), themes.Muted, cmp.Or(outcome.Note, "-"))
 	}
 	if listed > mostJobs {
-		d.Say(themes.Muted, "and "+ui.Number(listed-mostJobs)+" more: `indoubt audit --json` has them all")
+		d.Say(themes.Muted, "and "+text.Number(listed-mostJobs)+" more: `indoubt audit --json` has them all")
 	}
 }

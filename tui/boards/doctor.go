@@ -7,6 +7,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/tui/ui"
 )
 
@@ -55,7 +56,7 @@ func (v *doctor) Bindings() []ui.Binding {
 func (v *doctor) View(width, height int) []ui.Line {
 	d, parts := ui.Doc{Width: width}, v.results.Value
 	if v.results.Explain(&d, v.s.Now()); v.results.Loaded() {
-		summary := fmt.Sprintf("%d failed, %s, %d passed", count(job.Failed, parts...), ui.Count(count(job.Warning, parts...), "warning"), count(job.Passed, parts...))
+		summary := fmt.Sprintf("%d failed, %s, %d passed", count(job.Failed, parts...), text.Count(count(job.Warning, parts...), "warning"), count(job.Passed, parts...))
 		d.Add(ui.Strong(summary), ui.Muted(", at "+ui.Clock(v.results.At)))
 	}
 	for _, part := range parts {

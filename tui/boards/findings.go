@@ -9,6 +9,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/reverify"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
 )
@@ -67,7 +68,8 @@ func (f *findings) verify() {
 	},
 		func(r reverify.Report, err error) {
 			f.verifying = false
-			f.verified = fmt.Sprintf("Of %s: %d verified, %d failed, %d skipped.", ui.Count(r.Eligible, "eligible job"), r.Verified, len(r.Failures), r.Skipped)
+			f.verified = fmt.Sprintf("Of %s: %s verified, %s failed, %s skipped.",
+				text.Count(r.Eligible, "eligible job"), text.Number(r.Verified), text.Number(len(r.Failures)), text.Number(r.Skipped))
 			if err != nil {
 				f.s.Report(err, "")
 			}

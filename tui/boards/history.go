@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -61,7 +62,7 @@ func perMinute(total func(*watch.Sample) int) func(before, at *watch.Sample) flo
 	}
 }
 
-func whole(n float64) string { return ui.Number(int(n + 0.5)) }
+func whole(n float64) string { return text.Number(int(n + 0.5)) }
 
 var charts = []chart{
 	{"Depth", themes.Accent, level(func(s *watch.Sample) int { return s.Depth }), whole},
@@ -108,7 +109,7 @@ func (c chart) draw(q *watch.Queue, now time.Time, span time.Duration, width, he
 
 // outlook says when the queue will be empty, as far as that can be told.
 func outlook(q *watch.Queue, now time.Time) string {
-	waiting := ui.Number(q.Depth()) + " waiting. Time to drain: "
+	waiting := text.Number(q.Depth()) + " waiting. Time to drain: "
 	switch {
 	case q.ReadAt.IsZero():
 		return "This queue has not been read."

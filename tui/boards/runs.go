@@ -6,6 +6,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -54,7 +55,7 @@ func (r *runs) View(width, height int) []ui.Line {
 			if run.Status == job.Running {
 				role = themes.Accent
 			}
-			return []ui.Line{ui.Muted(run.ID), ui.Strong(string(run.Action)), ui.In(role, string(run.Status)), ui.Text(ui.Number(run.Done) + "/" + ui.Number(run.Total)), ui.Text(run.Actor.Name)}
+			return []ui.Line{ui.Muted(run.ID), ui.Strong(string(run.Action)), ui.In(role, string(run.Status)), ui.Text(text.Number(run.Done) + "/" + text.Number(run.Total)), ui.Text(run.Actor.Name)}
 		},
 		explain: func(d *ui.Doc, run *job.Run) {
 			d.Add(ui.Meter(run.Done, run.Total, width-2))

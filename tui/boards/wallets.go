@@ -12,6 +12,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
 	"github.com/indoubt/indoubt/tui/jobs"
@@ -74,7 +75,7 @@ func (w *wallets) View(width, height int) []ui.Line {
 			{Title: "ADDRESS", Width: min(max(width-80, 12), 42)}, {Title: "WAITING", Width: 7, Right: true}, {Title: "STATUS", Grow: true},
 		},
 		cells: func(wallet *job.Wallet) []ui.Line {
-			return []ui.Line{ui.Strong(wallet.Owner), ui.Text(wallet.Address), ui.Text(ui.Number(wallet.Waiting)), walletStatus(wallet)}
+			return []ui.Line{ui.Strong(wallet.Owner), ui.Text(wallet.Address), ui.Text(text.Number(wallet.Waiting)), walletStatus(wallet)}
 		},
 		explain: w.explain,
 	}

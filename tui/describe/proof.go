@@ -10,6 +10,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
 )
@@ -143,7 +144,7 @@ func finality(d *ui.Doc, f *job.Finality) {
 		block += " in " + number(f.Block)
 	}
 	if mined && !final {
-		left = ui.Count(int(f.Block-f.Final), "block") + " to go"
+		left = text.Count(int(f.Block-f.Final), "block") + " to go"
 	}
 	d.Blank()
 	d.Add(station(f.Seen || mined, true, "seen"), station(mined, false, block), station(final, false, "final"))

@@ -4,6 +4,7 @@ package hook
 
 import (
 	"context"
+	"slices"
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
@@ -41,6 +42,23 @@ type Field struct {
 	Value    string
 	Secret   bool // hidden as it is typed
 	Optional bool
+}
+
+// Filters keeps the filters that were entered, from one session to the next.
+type Filters interface {
+	// Recall returns them, oldest first.
+	Recall() []string
+	// Keep adds one as the newest.
+	Keep(filter string) error
+}
+
+// MaxFilters is how many filters are remembered.
+const MaxFilters = 100
+
+// WithFilter returns the history with the filter as its newest entry, and no repeat of it.
+func WithFilter(history []string, filter string) []string {
+	history = append(slices.DeleteFunc(slices.Clone(history), func(f string) bool { return f == filter }), filter)
+	return history[max(len(history)-MaxFilters, 0):]
 }
 
 // Export writes jobs to a new file or folder, and returns its path.

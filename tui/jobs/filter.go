@@ -8,11 +8,12 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
+	"github.com/indoubt/indoubt/themes"
+	"github.com/indoubt/indoubt/tui/hook"
 	"github.com/indoubt/indoubt/tui/ui"
 )
-
-const maxHistory = 100
 
 // FilterBinding asks for a filter, and lists its jobs.
 func FilterBinding(s *ui.Session) ui.Binding {
@@ -37,13 +38,23 @@ func askFilter(s *ui.Session, current query.Filter, then func(query.Filter)) {
 				return err
 			}
 			if entered := filter.String(); entered != "" {
-				s.Filters = append(slices.DeleteFunc(s.Filters, func(f string) bool { return f == entered }), entered)
-				s.Filters = s.Filters[max(len(s.Filters)-maxHistory, 0):]
+				remember(s, entered)
 			}
 			then(filter)
 			return nil
 		},
 	})
+}
+
+func remember(s *ui.Session, filter string) {
+	s.Filters = hook.WithFilter(s.Filters, filter)
+	if kept := s.KeptFilters; kept != nil {
+		ui.Write(s, func(context.Context, *console.Console) (struct{}, error) { return struct{}{}, kept.Keep(filter) }, func(_ struct{}, err error) {
+			if err != nil {
+				s.Say(themes.Warning, "The filter is not kept for the next session: "+text.Error(err))
+			}
+		})
+	}
 }
 
 var fieldHelp = map[query.Field]string{

@@ -11,6 +11,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/queues"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
 	"github.com/indoubt/indoubt/tui/setup"
@@ -115,7 +116,7 @@ func (l *List) selection() *act.Selection {
 	case l.marks.all:
 		return &act.Selection{Label: ui.Phrases(" that matches ", "every job", l.filter.String()), Filter: l.filter, Spent: l.marks.clear}
 	case len(l.marks.jobs) > 0:
-		return &act.Selection{Label: ui.Count(len(l.marks.jobs), "marked job"), Jobs: l.marks.jobs, Spent: l.marks.clear}
+		return &act.Selection{Label: text.Count(len(l.marks.jobs), "marked job"), Jobs: l.marks.jobs, Spent: l.marks.clear}
 	case chosen != nil:
 		return act.One(&chosen.Job)
 	}
@@ -145,7 +146,7 @@ func (l *List) markRange(to job.Ref) {
 	}, func() {
 		found := l.marks.reading.Value
 		l.marks.add(found.jobs)
-		l.s.Report(found.err, ui.Count(len(l.marks.jobs), "job")+" marked.")
+		l.s.Report(found.err, text.Count(len(l.marks.jobs), "job")+" marked.")
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/queues"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/tui/ui"
 )
 
@@ -93,7 +94,7 @@ func between(listing iter.Seq2[*job.Job, error], a, b job.Ref) span {
 			return span{jobs: jobs}
 		}
 		if len(jobs) == maxRange {
-			return span{err: problem.BadInput("a range takes at most %d jobs", maxRange).Then("filter, and select every match with *")}
+			return span{err: problem.BadInput("a range takes at most %s jobs", text.Number(maxRange)).Then("filter, and select every match with *")}
 		}
 	}
 	return span{err: problem.Refused("an end of the range has left the list").Then("mark it again")}

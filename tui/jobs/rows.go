@@ -74,10 +74,10 @@ func (l *List) tally() ui.Line {
 	case l.marks.all:
 		marked = ui.In(themes.Accent, "* all selected")
 	case l.marks.any():
-		marked = ui.In(themes.Accent, "* "+ui.Number(len(l.marks.jobs))+" marked")
+		marked = ui.In(themes.Accent, "* "+text.Number(len(l.marks.jobs))+" marked")
 	}
 	if l.total.Loaded() && l.page.Loaded() {
-		where = ui.Text(ui.Number(l.position(l.total.Value)) + " of " + ui.Number(l.total.Value))
+		where = ui.Text(text.Number(l.position(l.total.Value)) + " of " + text.Number(l.total.Value))
 	}
 	return ui.Spaced(2, marked, where)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
@@ -47,9 +48,9 @@ func (o *Screen) causes(width, height int) []ui.Line {
 	if len(o.s.Snapshot.Causes) == 0 { // only a ghost is left
 		return slices.Concat(o.calm(width), []ui.Line{nil}, lines)
 	}
-	aside := ui.Muted(ui.Count(stuck, "job") + ", " + ui.Count(len(o.s.Snapshot.Causes), "cause"))
+	aside := ui.Muted(text.Count(stuck, "job") + ", " + text.Count(len(o.s.Snapshot.Causes), "cause"))
 	if next < len(rows) {
-		aside = ui.Spaced(2, aside, ui.Hint(ui.Down, ui.Number(len(rows)-next)+" more"))
+		aside = ui.Spaced(2, aside, ui.Hint(ui.Down, text.Number(len(rows)-next)+" more"))
 	}
 	return append([]ui.Line{ui.Rule(ui.Strong("Needs attention"), aside, width)}, lines...)
 }
@@ -72,17 +73,17 @@ func causeTable(rows []row, width int) ui.Table {
 
 func count(c *watch.Cause) string {
 	if c.Estimate {
-		return "~" + ui.Number(c.Count)
+		return "~" + text.Number(c.Count)
 	}
-	return ui.Number(c.Count)
+	return text.Number(c.Count)
 }
 
 func trend(c *watch.Cause) string {
 	switch {
 	case c.Trend > 0:
-		return ui.Up + ui.Number(c.Trend)
+		return ui.Up + text.Number(c.Trend)
 	case c.Trend < 0:
-		return ui.Down + ui.Number(-c.Trend)
+		return ui.Down + text.Number(-c.Trend)
 	}
 	return ""
 }

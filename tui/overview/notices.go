@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -70,14 +71,14 @@ func gather(snapshot *watch.Snapshot) []notice {
 		}
 	}
 	if n := len(snapshot.Findings); n > 0 {
-		team = append(team, notice{themes.Danger, ui.Count(n, "finding"), snapshot.Findings[0].Summary, ui.FindingsKey})
+		team = append(team, notice{themes.Danger, text.Count(n, "finding"), snapshot.Findings[0].Summary, ui.FindingsKey})
 	}
 	for _, run := range snapshot.Runs {
 		role := themes.Warning
 		if run.Status == job.Running {
 			role = themes.Accent
 		}
-		progress := fmt.Sprintf("%s by %s, %s of %s done", run.Action, run.Actor.Name, ui.Number(run.Done), ui.Number(run.Total))
+		progress := fmt.Sprintf("%s by %s, %s of %s done", run.Action, run.Actor.Name, text.Number(run.Done), text.Number(run.Total))
 		team = append(team, notice{role, string(run.Status), progress, ui.RunsKey})
 	}
 	return slices.Concat(unread, team, warnings, alerts, asides)

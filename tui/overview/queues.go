@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -22,7 +23,7 @@ func (o *Screen) queues(width, most int) []ui.Line {
 		spark = 24
 	}
 	count := func(title string, least, from int, states ...job.State) ui.Column {
-		widest := ui.Widest(all, least, 12, func(q *watch.Queue) string { return "~" + ui.Number(q.Count(states...)) })
+		widest := ui.Widest(all, least, 12, func(q *watch.Queue) string { return "~" + text.Number(q.Count(states...)) })
 		return ui.Column{Title: title, Width: widest, Right: true, From: from}
 	}
 	table := ui.NewTable(width,
@@ -46,7 +47,7 @@ func (o *Screen) queues(width, most int) []ui.Line {
 			ui.Bars(depth, 1, themes.Accent)[0], standing(q, o.s.Now(), width >= roomyFrom)))
 	}
 	if hidden := len(all) - len(lines) + 1; hidden > 0 {
-		lines = append(lines, ui.Muted("   and "+ui.Count(hidden, "more queue")))
+		lines = append(lines, ui.Muted("   and "+text.Count(hidden, "more queue")))
 	}
 	return lines
 }
@@ -65,7 +66,7 @@ func tally(q *watch.Queue, role themes.Role, states ...job.State) ui.Line {
 	case n == 0:
 		role = themes.Muted
 	}
-	return ui.In(role, rough+ui.Number(n))
+	return ui.In(role, rough+text.Number(n))
 }
 
 func lagging(g *job.Group, q *watch.Queue) bool {
@@ -101,7 +102,7 @@ func standing(q *watch.Queue, now time.Time, roomy bool) ui.Line {
 func targets(snapshot *watch.Snapshot, width, most int) []ui.Line {
 	workers := ui.Muted("no worker running")
 	if n := len(snapshot.Workers); n > 0 {
-		workers = ui.Muted(ui.Count(n, "worker"))
+		workers = ui.Muted(text.Count(n, "worker"))
 	}
 	var troubled, well []ui.Line
 	for i := range snapshot.Targets {

@@ -5,31 +5,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 )
 
-// Number groups the digits of n.
-func Number(n int) string { return humanize.Comma(int64(n)) }
-
-// Count writes n with a noun whose plural ends in s.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return Number(n) + " " + noun
-}
-
 // Signed writes a change, with its sign.
 func Signed(n int) string {
 	if n > 0 {
-		return "+" + Number(n)
+		return "+" + text.Number(n)
 	}
-	return Number(n)
+	return text.Number(n)
 }
 
 // Age is the time since t in its largest unit, or "?" if t is unknown.

@@ -1,6 +1,10 @@
 package ui
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/indoubt/indoubt/core/text"
+)
 
 // List is a cursor that follows an item, not a row. When its item leaves, the
 // row stays as a ghost until the cursor is moved, so that no key lands on a neighbour.
@@ -127,7 +131,7 @@ func (p *Pager) View(lines []Line, width, height int) []Line {
 	p.top = min(p.top, len(lines)-p.height)
 	where := Muted("end")
 	if below := len(lines) - p.top - p.height; below > 0 {
-		where = Hint(Down, Count(below, "more line"))
+		where = Hint(Down, text.Count(below, "more line"))
 	}
 	return append(slices.Clone(lines[p.top:p.top+p.height]), Rule(nil, where, width))
 }

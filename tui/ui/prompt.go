@@ -125,7 +125,7 @@ func (p *Prompt) View(width, height int) []Line {
 	to := min(from+rows, len(p.choices))
 	var more Line
 	if to < len(p.choices) {
-		more = Muted(Down + " " + Number(len(p.choices)-to) + " more")
+		more = Muted(Down + " " + text.Number(len(p.choices)-to) + " more")
 	}
 	lines := []Line{Rule(Strong(p.Title), more, width)}
 	table := NewTable(width,

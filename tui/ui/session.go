@@ -39,6 +39,8 @@ type Session struct {
 	Paused   bool
 	Setup    hook.Setup
 	Export   hook.Export
+	// KeptFilters, if it is set, is told of each filter that is entered.
+	KeptFilters hook.Filters
 	// Visit opens a job. The root sets it, so that screens need not import each other.
 	Visit func(job.Ref)
 

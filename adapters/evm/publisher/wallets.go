@@ -93,7 +93,7 @@ func (p *Publisher) describe(w *walletLane, chain *chainState, stuck int) job.Wa
 		shown.Problem = strings.TrimSuffix(describePause("paused", w.pause)+"; "+shown.Problem, "; ")
 	}
 	if shown.Problem != "" && stuck > 0 {
-		shown.Releases = append(shown.Releases, lane.Count(stuck, "queued job")+" can then be signed.")
+		shown.Releases = append(shown.Releases, text.Count(stuck, "queued job")+" can then be signed.")
 	}
 	if w.Ahead > w.Next {
 		shown.Releases = append(shown.Releases, fmt.Sprintf(
@@ -147,7 +147,7 @@ func (p *Publisher) Remove(ctx context.Context, prefix string) (address, keptAt 
 	}
 	w := lanes[0]
 	if len(w.Slots) > 0 && !p.lentOut(w) {
-		return "", "", problem.Refused("wallet %s has %s, from nonce %d", w.Wallet, lane.Count(len(w.Slots), "open slot"), w.Slots[0].Nonce).
+		return "", "", problem.Refused("wallet %s has %s, from nonce %d", w.Wallet, text.Count(len(w.Slots), "open slot"), w.Slots[0].Nonce).
 			Then("pause it, and wait for its jobs or cancel them")
 	}
 	forget := func() error {

@@ -146,9 +146,9 @@ func (p *printer) plan(info console.Info, plan *action.Plan, allow []string) {
 	case len(plan.Items) == 0:
 		p.line("No jobs match, so there is nothing to do.")
 	case len(applicable) < len(plan.Items):
-		p.line("Plan: %s %s of the %s selected", plan.Action, number(len(applicable)), count(len(plan.Items), "job"))
+		p.line("Plan: %s %s of the %s selected", plan.Action, text.Number(len(applicable)), text.Count(len(plan.Items), "job"))
 	default:
-		p.line("Plan: %s %s (%s)", plan.Action, count(len(applicable), "job"), plan.Tier)
+		p.line("Plan: %s %s (%s)", plan.Action, text.Count(len(applicable), "job"), plan.Tier)
 	}
 	if run := plan.Follows; run != nil {
 		p.line("%s", joined(": ", fmt.Sprintf("It is run %s, by %s", run.ID, run.Actor.Name), run.Reason))
@@ -158,7 +158,7 @@ func (p *printer) plan(info console.Info, plan *action.Plan, allow []string) {
 		t.row(string(item.ID), item.Queue, string(item.State), item.Label)
 	}
 	if t.flush(); len(applicable) > shownJobs {
-		p.line("  and %s more", number(len(applicable)-shownJobs))
+		p.line("  and %s more", text.Number(len(applicable)-shownJobs))
 	}
 	p.list("New pins", pinLines(plan.Pins))
 	p.list("It does", plan.Does)
@@ -166,7 +166,7 @@ func (p *printer) plan(info console.Info, plan *action.Plan, allow []string) {
 	p.tallies("Take care", plan.Caveats())
 	p.tallies("Refused", plan.Refusals())
 	for _, endpoint := range plan.Endpoints {
-		p.heading(fmt.Sprintf("No target has the URL %s, named by %s.", text.RedactSecrets(endpoint.URL), count(endpoint.Jobs, "job")))
+		p.heading(fmt.Sprintf("No target has the URL %s, named by %s.", text.RedactSecrets(endpoint.URL), text.Count(endpoint.Jobs, "job")))
 		for _, pins := range endpoint.Pins {
 			p.line("  pinned: %s", strings.Join(pinLines(pins), ", "))
 		}
@@ -193,7 +193,7 @@ func (p *printer) tallies(title string, tallies []action.Tally) {
 	}
 	p.heading(title)
 	for _, tally := range tallies[:min(len(tallies), shownJobs)] {
-		p.line("  %*s  %s", len(number(tallies[0].Count)), number(tally.Count), tally.Text)
+		p.line("  %*s  %s", len(text.Number(tallies[0].Count)), text.Number(tally.Count), tally.Text)
 	}
 }
 
@@ -258,7 +258,7 @@ func (m *meter) show(p action.Progress) {
 		return
 	}
 	m.shownAt = time.Now()
-	line := fmt.Sprintf("%s of %s done, about %s left", number(p.Done), number(p.Total), watch.Span(p.Left+time.Second))
+	line := fmt.Sprintf("%s of %s done, about %s left", text.Number(p.Done), text.Number(p.Total), watch.Span(p.Left+time.Second))
 	if m.clear(); m.inPlace {
 		fmt.Fprint(m.v.Err, line, "; Ctrl-C stops it")
 	} else {

@@ -139,7 +139,7 @@ func (e *enqueuer) run(ctx context.Context, files []string) error {
 	if err := e.flush(ctx); err != nil || e.refused == 0 {
 		return err
 	}
-	return &problem.Problem{Kind: e.worst, Cause: fmt.Errorf("%s not enqueued", count(e.refused, "input"))}
+	return &problem.Problem{Kind: e.worst, Cause: fmt.Errorf("%s not enqueued", text.Count(e.refused, "input"))}
 }
 
 func (e *enqueuer) add(ctx context.Context, file string, content []byte) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/tui/hook"
 )
 
@@ -78,7 +79,7 @@ func (v *invocation) exportTo(ctx context.Context, c *console.Console, what hook
 	var refs []job.Ref
 	err := eachSelected(ctx, c, what, func(j *job.Job) error {
 		if refs = append(refs, j.Ref()); len(refs) > export.MaxJobs {
-			return problem.BadInput("a bundle takes at most %s", count(export.MaxJobs, "job")).Then("narrow the filter, or export CSV")
+			return problem.BadInput("a bundle takes at most %s", text.Count(export.MaxJobs, "job")).Then("narrow the filter, or export CSV")
 		}
 		return nil
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/indoubt/indoubt/adapters/witness"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // keyFlags says, by kind of target, what a reader must give to check its proofs.
@@ -71,18 +72,18 @@ func (v *invocation) verifyIncident(path string, f trustFlags) error {
 	}
 	var errs []error
 	if n := counts[export.Failed]; n > 0 {
-		errs = append(errs, problem.Refused("not verified: the evidence does not prove %s said to have landed", count(n, "job")))
+		errs = append(errs, problem.Refused("not verified: the evidence does not prove %s said to have landed", text.Count(n, "job")))
 	}
 	for _, kind := range slices.Sorted(maps.Keys(unchecked)) {
-		errs = append(errs, problem.Refused("not verified: %s said to have landed could not be checked", count(unchecked[kind], joined(" ", kind, "job"))).
+		errs = append(errs, problem.Refused("not verified: %s said to have landed could not be checked", text.Count(unchecked[kind], joined(" ", kind, "job"))).
 			Then("%s", cmp.Or(keyFlags[kind], "their evidence is not signed, so ask the target yourself")))
 	}
 	if v.json {
 		return errors.Join(append(errs, v.out.object(map[string]any{"verified": errs == nil, "counts": counts, "jobs": findings}))...)
 	}
 	v.out.line("The files match their digests, which are not signed.")
-	v.out.line("Of %s: %s verified, %s failed, %s unchecked, %s not said to have landed.", count(len(findings), "job"),
-		number(counts[export.Verified]), number(counts[export.Failed]), number(counts[export.Unchecked]), number(counts[export.Unclaimed]))
+	v.out.line("Of %s: %s verified, %s failed, %s unchecked, %s not said to have landed.", text.Count(len(findings), "job"),
+		text.Number(counts[export.Verified]), text.Number(counts[export.Failed]), text.Number(counts[export.Unchecked]), text.Number(counts[export.Unclaimed]))
 	failed, t := keep(findings, func(f export.Finding) bool { return f.Standing == export.Failed }), v.out.table("  ")
 	for _, finding := range failed[:min(len(failed), shownJobs)] {
 		t.row(string(finding.ID), finding.Queue, finding.Summary)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
-	"github.com/dustin/go-humanize"
 
 	"github.com/indoubt/indoubt/adapters/export"
 	"github.com/indoubt/indoubt/core/job"
@@ -148,15 +147,6 @@ func (t *table) flush() {
 		fmt.Fprintln(t.printer, strings.TrimRight(line.String(), " "))
 	}
 	t.rows = t.rows[:0]
-}
-
-func number(n int) string { return humanize.Comma(int64(n)) }
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
 }
 
 func age(at, now time.Time) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 func (v *invocation) reverify() *cobra.Command {
@@ -34,12 +35,12 @@ logs. Each failure becomes a finding, and makes the exit status 1.`,
 		}
 		report.Failures = append([]job.Finding{}, report.Failures...)
 		errs := []error{err, v.done(report, "Of %s eligible: %s verified, %s failed, %s skipped.",
-			count(report.Eligible, "job"), number(report.Verified), number(len(report.Failures)), number(report.Skipped))}
+			text.Count(report.Eligible, "job"), text.Number(report.Verified), text.Number(len(report.Failures)), text.Number(report.Skipped))}
 		for _, failure := range report.Failures[:min(len(report.Failures), shownJobs)] {
 			errs = append(errs, problem.Refused("job %s in %s: %s", failure.Job.ID, failure.Job.Queue, failure.Summary))
 		}
 		if report.Unreachable > 0 {
-			errs = append(errs, problem.Unreachable("the target did not answer for %s", count(report.Unreachable, "job")).Then("try again, or give --offline"))
+			errs = append(errs, problem.Unreachable("the target did not answer for %s", text.Count(report.Unreachable, "job")).Then("try again, or give --offline"))
 		}
 		return errors.Join(errs...)
 	})

@@ -35,7 +35,10 @@ func (v *invocation) addScreen(root *cobra.Command) {
 		}
 		hooks := &setup{v: v, lifetime: ctx}
 		hooks.adopt(v.installation, nil)
-		err = tui.Run(ctx, tui.Options{Console: c, Theme: colours, ASCII: ascii || file.ASCII, Setup: hooks, Export: v.exportHere})
+		err = tui.Run(ctx, tui.Options{
+			Console: c, Theme: colours, ASCII: ascii || file.ASCII,
+			Setup: hooks, Export: v.exportHere, Filters: filtersIn(file.Home, v.installation.ReadOnly),
+		})
 		return errors.Join(err, hooks.close())
 	}
 }

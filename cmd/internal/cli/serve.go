@@ -107,8 +107,7 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 			defer stop()
 			return cmp.Or(e.Drain(ctx), ctx.Err()) // a drain that was stopped is not done
 		}
-		e.Run(ctx)
-		return nil
+		return e.Run(ctx)
 	})
 	if !f.drain {
 		services.Go(func() error { return in.System.Verifier().RunOnSchedule(ctx, in.Config.Verification, v.log) })

@@ -15,6 +15,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 )
 
@@ -48,7 +49,7 @@ and makes the exit status 3, or 2 if its settings are at fault.`,
 			}
 		}
 		if check && len(snapshot.Alerts) > 0 {
-			errs = append(errs, problem.Refused("%s firing", count(len(snapshot.Alerts), "alert")))
+			errs = append(errs, problem.Refused("%s firing", text.Count(len(snapshot.Alerts), "alert")))
 		}
 		return errors.Join(errs...)
 	})
@@ -124,9 +125,9 @@ func tally(q *watch.Queue, states ...job.State) string {
 	if slices.ContainsFunc(q.Groups, func(g job.Group) bool {
 		return slices.Contains(states, g.State) && (g.Estimate || !g.CountedAt.IsZero())
 	}) {
-		return "~" + number(q.Count(states...))
+		return "~" + text.Number(q.Count(states...))
 	}
-	return number(q.Count(states...))
+	return text.Number(q.Count(states...))
 }
 
 func (p *printer) causes(s *watch.Snapshot) {
@@ -134,9 +135,9 @@ func (p *printer) causes(s *watch.Snapshot) {
 		return
 	}
 	p.heading("Needs attention")
-	width := len(number(slices.MaxFunc(s.Causes, func(a, b watch.Cause) int { return a.Count - b.Count }).Count))
+	width := len(text.Number(slices.MaxFunc(s.Causes, func(a, b watch.Cause) int { return a.Count - b.Count }).Count))
 	for _, cause := range s.Causes[:min(len(s.Causes), shownCauses)] {
-		p.line("  %*s %s in %s, %s (oldest %s)", width, number(cause.Count), cause.State,
+		p.line("  %*s %s in %s, %s (oldest %s)", width, text.Number(cause.Count), cause.State,
 			joined(" for ", cause.Queue, cause.Target), joined(": ", string(cause.Code), cause.Cause), age(cause.Oldest, s.At))
 		if b := cause.Blocker; b != nil {
 			for _, line := range keep([]string{b.Summary, b.Next}, func(line string) bool { return line != "" }) {
@@ -145,7 +146,7 @@ func (p *printer) causes(s *watch.Snapshot) {
 		}
 	}
 	if more := len(s.Causes) - shownCauses; more > 0 {
-		p.line("  and %s more; --queue narrows the list, and --json has it all", number(more))
+		p.line("  and %s more; --queue narrows the list, and --json has it all", text.Number(more))
 	}
 }
 
@@ -177,7 +178,7 @@ func remarks(s *watch.Snapshot) []string {
 		workers = append(workers, worker.Name)
 	}
 	if len(workers) > 0 {
-		lines = append(lines, count(len(workers), "engine")+" running: "+strings.Join(workers, ", "))
+		lines = append(lines, text.Count(len(workers), "engine")+" running: "+strings.Join(workers, ", "))
 	}
 	for _, q := range s.Queues {
 		for _, notice := range q.Notices {
@@ -188,10 +189,10 @@ func remarks(s *watch.Snapshot) []string {
 		lines = append(lines, joined(": ", joined(" wallet ", pause.Target, pause.Wallet)+" is paused by "+pause.By, pause.Reason))
 	}
 	if n := len(s.Findings); n > 0 {
-		lines = append(lines, count(n, "finding")+"; see `indoubt findings`.")
+		lines = append(lines, text.Count(n, "finding")+"; see `indoubt findings`.")
 	}
 	if n := len(s.Runs); n > 0 {
-		lines = append(lines, count(n, "unfinished run")+"; see `indoubt runs`.")
+		lines = append(lines, text.Count(n, "unfinished run")+"; see `indoubt runs`.")
 	}
 	return lines
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,6 +10,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // listing prints values as JSON or as a table, or says that there are none.
@@ -51,7 +51,7 @@ func (v *invocation) runs() *cobra.Command {
 			return err
 		}
 		return listing(v, team.Runs, "No run is unfinished.", []string{"RUN", "ACTION", "STATUS", ">DONE", "BY", ">AGE", "REASON"}, func(r job.Run) []string {
-			return []string{r.ID, string(r.Action), string(r.Status), fmt.Sprintf("%d/%d", r.Done, r.Total), r.Actor.Name, age(r.Started, c.Now()), r.Reason}
+			return []string{r.ID, string(r.Action), string(r.Status), text.Number(r.Done) + "/" + text.Number(r.Total), r.Actor.Name, age(r.Started, c.Now()), r.Reason}
 		})
 	})
 }

@@ -195,3 +195,24 @@ func TestTheConsoleOpensAndQuits(t *testing.T) {
 	p.answer("native", "q")
 	p.wantExit(0)
 }
+
+func TestFiltersAreRecalledInTheNextSession(t *testing.T) {
+	homeWithJobs(t, 1)
+	enter := func(filter string, args ...string) {
+		p := onTerminal(t, args...)
+		p.answer("native", "/")
+		p.answer("For example", filter+"\r")
+		p.answer("1 of 1", "q")
+		p.wantExit(0)
+	}
+	enter("-tenant:kept")
+	enter("-tenant:dropped", "--read-only")
+	p := onTerminal(t)
+	p.answer("native", "/")
+	p.answer("For example", "\x1b[A")
+	p.answer("-tenant:kept", "\x03")
+	p.wantExit(0)
+	if info, err := os.Stat(filepath.Join(os.Getenv("INDOUBT_HOME"), "filter_history")); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the history file: %v, %v", info, err)
+	}
+}

@@ -196,7 +196,7 @@ func (v *invocation) printWallets(wallets []job.Wallet, none string) error {
 			v.out.line("")
 		}
 		v.out.line("%s of %s", w.Address, w.Owner)
-		facts := append(job.Fields{}, w.Facts...).With("waiting", count(w.Waiting, "job")).With("problem", w.Problem)
+		facts := append(job.Fields{}, w.Facts...).With("waiting", text.Count(w.Waiting, "job")).With("problem", w.Problem)
 		if w.Paused {
 			facts = facts.With("paused", "yes")
 		}

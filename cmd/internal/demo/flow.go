@@ -16,7 +16,7 @@ const wave = 60
 func (d *Demo) flow(ctx context.Context) {
 	d.Witness.Always(posts, fault.Delay(time.Second))
 	d.onClose(d.Chain.AutoMine(time.Second))
-	d.running.Go(func() { d.worker.Engine(engine.Hooks{}).Run(ctx) })
+	d.running.Go(func() { _ = d.worker.Engine(engine.Hooks{}).Run(ctx) }) // it fails only if the demo's store is moved
 	if d.table != nil {
 		d.running.Go(func() { d.stellaWorker().Run(ctx, time.Second) })
 	}
