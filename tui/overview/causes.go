@@ -79,13 +79,10 @@ func count(c *watch.Cause) string {
 }
 
 func trend(c *watch.Cause) string {
-	switch {
-	case c.Trend > 0:
-		return ui.Up + text.Number(c.Trend)
-	case c.Trend < 0:
-		return ui.Down + text.Number(-c.Trend)
+	if c.Trend == 0 {
+		return ""
 	}
-	return ""
+	return ui.Signed(c.Trend)
 }
 
 func category(c *watch.Cause) string {

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/cobra"
+
 	"github.com/indoubt/indoubt/adapters/config"
 	"github.com/indoubt/indoubt/cmd/internal/wiring"
 	"github.com/indoubt/indoubt/core/console"
@@ -90,7 +92,7 @@ func (v *invocation) execute(ctx context.Context, args []string) int {
 	root.SetErr(v.Err)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !v.started {
-		err = problem.BadInput("%s", strings.TrimSpace(err.Error())).Then("see `%s --help`", command.CommandPath())
+		err = usageFault(command, err)
 	}
 	if flushErr := v.out.Flush(); err == nil {
 		err = flushErr
@@ -105,6 +107,16 @@ func (v *invocation) execute(ctx context.Context, args []string) int {
 		err = problem.Refused("stopped")
 	}
 	return Report(v.Err, err)
+}
+
+// usageFault puts cobra's complaint, and the commands that it suggests, on one line.
+func usageFault(command *cobra.Command, err error) error {
+	complaint, suggested, found := strings.Cut(err.Error(), "Did you mean this?")
+	fault := problem.BadInput("%s", strings.TrimSpace(complaint))
+	if found {
+		return fault.Then("try %s, or see `%s --help`", strings.Join(strings.Fields(suggested), " or "), command.CommandPath())
+	}
+	return fault.Then("see `%s --help`", command.CommandPath())
 }
 
 // Report prints an error as the program's last words, and returns its exit status.

@@ -130,14 +130,14 @@ func (v *invocation) jobWriter(csv, ids bool, now time.Time) (write func(*job.Jo
 
 // stateOf adds the source's own word, and marks a "done" that is only the source's claim.
 func stateOf(j *job.Job) string {
-	var source, claim string
+	var remark string
 	if j.SourceState != string(j.State) {
-		source = j.SourceState
+		remark = j.SourceState
 	}
 	if j.State == job.Done && !j.Verdict.Is(job.Landed) {
-		claim = "unchecked"
+		remark = joined(" as ", "claimed", remark)
 	}
-	if remark := joined(", ", source, claim); remark != "" {
+	if remark != "" {
 		return fmt.Sprintf("%s (%s)", j.State, remark)
 	}
 	return string(j.State)

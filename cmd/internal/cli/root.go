@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -81,7 +82,7 @@ func (v *invocation) admit(command *cobra.Command, _ []string) error {
 	}
 	var refused string
 	if _, ok := command.Annotations[remoteOK]; !ok && command.Name() != "help" {
-		refused = command.CommandPath()
+		refused = strings.TrimPrefix(command.CommandPath(), command.Root().Name()+" ")
 	}
 	command.Flags().Visit(func(flag *pflag.Flag) {
 		if _, local := flag.Annotations[localOnly]; local {
