@@ -286,7 +286,7 @@ func TestNoSecretReachesARecordOrAnError(t *testing.T) {
 	r.restart()
 	sent := r.capture()
 	echo := func(call, _ fault.Message) fault.Message {
-		return call.Failure(-32000, fmt.Sprintf("upstream https://node.example/v2/%s (%s) refused %s", marker, marker, call.Params))
+		return call.Failure(-32000, fmt.Sprintf("upstream https://node.example/v2/%s (%s) refused %s, and its own key %s", marker, marker, call.Params, "their-MARKER"))
 	}
 	var seen []any
 	look := func() {
@@ -308,7 +308,7 @@ func TestNoSecretReachesARecordOrAnError(t *testing.T) {
 	}
 	all := fmt.Sprintf("%+v", seen)
 	_, _, signature := sent()[0].RawSignatureValues()
-	if expectText(t, all, "upstream https://node.example"); strings.Contains(all, marker) || strings.Contains(all, signature.Text(16)) {
+	if expectText(t, all, "upstream https://node.example"); strings.Contains(all, "MARKER") || strings.Contains(all, signature.Text(16)) {
 		t.Errorf("a secret is in: %s", all)
 	}
 }

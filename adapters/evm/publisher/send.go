@@ -66,7 +66,7 @@ func (r *round) sendTo(ctx context.Context, e *rpc.Endpoint, wanted func(*outgoi
 		answer, detail := lane.Taken, ""
 		switch hash, err := rpc.Value[common.Hash](calls[i]); {
 		case rpc.Rejection(err) != nil:
-			if answer = lane.Classify(err.Error()); answer != lane.Taken {
+			if answer = lane.Classify(rpc.Rejection(err).Message); answer != lane.Taken {
 				detail = text.Error(err)
 			}
 		case err != nil:

@@ -56,14 +56,12 @@ func Value[T any](c *Call) (T, error) {
 	return none, err
 }
 
-// Error is a node's rejection of one call. Its message has been through text.Safe.
+// Error is a node's rejection of one call. Message is for telling rejections apart; only Error may be shown.
 type Error struct {
 	Code    int             `json:"code"`
 	Message string          `json:"message"`
 	Data    json.RawMessage `json:"data"`
 }
-
-func (e *Error) Error() string { return e.Message }
 
 // Rejection returns the node's rejection in err, or nil.
 func Rejection(err error) *Error {
@@ -109,8 +107,3 @@ func (e *Error) throttled() bool {
 func (e *Error) batchTooLarge() bool {
 	return e.Says("batch", "response too large") && !e.Says("revert")
 }
-
-// A node may echo a request, and a request may hold a signed transaction.
-var longHex = regexp.MustCompile(`[0-9a-fA-F]{130,}`)
-
-func safe(message string) string { return text.Safe(longHex.ReplaceAllString(message, "[bytes]")) }

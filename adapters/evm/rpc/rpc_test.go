@@ -3,6 +3,7 @@ package rpc_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -74,4 +75,26 @@ func FuzzAnswer(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestARejectionKeepsItsSenseAndLosesWhatCouldBeAKey(t *testing.T) {
+	for _, message := range []string{
+		"insufficient funds for gas * price + value: address 0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed have 0 want 21000000000000",
+		"nonce too low: next nonce 7, tx nonce 6", "FeeTooLowToCompete", "only replay-protected (EIP-155) transactions allowed over RPC",
+		"the method eth_getBlockReceipts does not exist/is not available", "in-flight transaction limit reached", "error -32000",
+	} {
+		if got := (&rpc.Error{Message: message}).Error(); got != message {
+			t.Errorf("%q reads %q", message, got)
+		}
+	}
+	for _, key := range []string{"k3Yq81zzT0", "SECRETKEY", "sk_live_abc", "planted-secret", "anunusuallylongword", "9aa3d95b3bc440fa", "ab+Cd/ef"} {
+		if got := (&rpc.Error{Message: "bad key (" + key + ")."}).Error(); got != "bad key ([hidden])." {
+			t.Errorf("%s: %q", key, got)
+		}
+	}
+	data := fmt.Sprintf(`"0x08c379a0%064x%064x%x"`, 32, 8, common.RightPadBytes([]byte("NOT_OPEN"), 32))
+	reverted := &rpc.Error{Code: 3, Message: "execution reverted: NOT_OPEN, via k3Yq81zzT0", Data: []byte(data)}
+	if got := reverted.Error(); got != "execution reverted: NOT_OPEN, via [hidden]" {
+		t.Error(got)
+	}
 }
