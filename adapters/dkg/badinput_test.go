@@ -116,7 +116,7 @@ func TestAHomeIsReadAsPeopleSaveItAndFollowsARestart(t *testing.T) {
 	r := withJobs(t, standin.Settings{}, held(1))
 	dir := home(t, map[string]string{
 		"api.port":   "\ufeff " + portOf(r.proxy) + "\r\n",
-		"auth.token": "\ufeff# the node's token\r\n\r\n  " + standin.OperatorToken + " \r\nsecond-token\r\n",
+		"auth.token": "\ufeff# the node's token\r  " + standin.OperatorToken + " \r\nsecond-token\r\n",
 	})
 	wantEqual(t, "is a home", dkg.IsHome(dir) && !dkg.IsHome(t.TempDir()), true)
 	r.Queue = open(t, dkg.ConfigFor(dir), r.marks, nil)

@@ -103,7 +103,7 @@ func (c Config) token() (string, error) {
 			return "", err
 		}
 	}
-	for line := range strings.Lines(string(content)) {
+	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
