@@ -213,3 +213,38 @@ func TestAStalledFinalBlockIsNamed(t *testing.T) {
 	r.chain.Finalize()
 	r.landOnce("a")
 }
+
+func TestADrainDoesNotWaitForEverOnAChainThatIsNotMoving(t *testing.T) {
+	for name, c := range map[string]struct {
+		obstruct     func(r *rig)
+		blocks, wait int // blocks made at the start, and passes until nothing is open
+	}{
+		"no node takes it":  {func(r *rig) { r.proxy.Always(fault.RPC(sendRaw), fault.DropBefore()) }, 0, 25},
+		"nothing is mined":  {func(*rig) {}, 0, 65},
+		"no further blocks": {func(*rig) {}, 1, 65},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 0)
+			r.config.Slots = 1
+			r.restart()
+			c.obstruct(r)
+			r.enqueue("a", "b", "c")
+			r.run(c.blocks)
+			if r.passes(c.wait - 15); r.open == 0 {
+				t.Error("it gave up early")
+			}
+			if r.passes(15); r.open != 0 {
+				t.Errorf("%d jobs still count as moving", r.open)
+			}
+		})
+	}
+}
+
+func TestAGasLimitThatNoBlockCanHoldTakesNoNonce(t *testing.T) {
+	r := newRig(t, 0)
+	r.enqueueJob(jobFor("huge", `,"gas":900000000`))
+	r.enqueue("a")
+	r.landOnce("a")
+	expectText(t, r.expect("huge", job.Dead, job.CodeNotAutoRetryable).Error, "a block holds")
+	r.expectNonce(0, 1)
+}

@@ -353,3 +353,12 @@ func TestAQuietTargetMakesFewRequests(t *testing.T) {
 		t.Errorf("%d requests in 30 idle seconds", n)
 	}
 }
+
+func TestAJobGoesByItsKeyAndAResumeOfTheTargetPointsToThePausedWallet(t *testing.T) {
+	r := newRig(t, 0)
+	r.enqueue("order-17")
+	expectText(t, r.job("order-17").Label, "order-17")
+	r.scope(job.Pause, 0)
+	err := r.try(action.Request{Action: job.Resume, Scope: action.Scope{Target: "chain"}})
+	expectText(t, fmt.Sprint(err), "not paused", chain.Address(0).Hex(), "--wallet")
+}

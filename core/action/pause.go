@@ -62,7 +62,7 @@ func (g *Gate) planPause(ctx context.Context, r Request) (*Plan, error) {
 	case paused && r.Action == job.Pause:
 		return nil, problem.Refused("%s is already paused, by %s", plan.Scope, pause.By)
 	case !paused && r.Action == job.Resume:
-		return nil, problem.Refused("%s is not paused", plan.Scope)
+		return nil, notPaused(ctx, target, plan.Scope)
 	case paused:
 		plan.Does = append([]string{"Lets " + plan.Scope.String() + " send again."}, releases...)
 		plan.DoesNot = []string{strings.TrimSpace("Fix whatever " + pause.By + " paused it for. " + pause.Reason)}
@@ -90,4 +90,14 @@ func (g *Gate) applyPause(ctx context.Context, plan *Plan, reason string) error 
 		_, err = g.Store.Commit(ctx, port.Batch{Docs: []port.Doc{doc.With(pause)}})
 		return err
 	})
+}
+
+// notPaused points to a paused wallet, since resuming its target is the likely slip.
+func notPaused(ctx context.Context, target *port.Target, scope Scope) error {
+	refusal := problem.Refused("%s is not paused", scope)
+	wallets, _ := WalletsOf(ctx, target) // pauses are listed even if the chain cannot be read
+	if i := slices.IndexFunc(wallets, func(w job.Wallet) bool { return w.Paused }); i >= 0 {
+		return refusal.Then("wallet %s is; resume it with --wallet", wallets[i].Address)
+	}
+	return refusal
 }

@@ -110,7 +110,7 @@ func (e *Engine) outlook(ctx context.Context) (awaited wait, stalled, err error)
 
 func (r *route) outlook(ctx context.Context) (what prospect, stalled, err error) {
 	r.mu.Lock()
-	trouble, troubles, open, behind := r.trouble, r.troubles, r.open, r.behind
+	trouble, troubles, misset, open, behind := r.trouble, r.troubles, r.misset, r.open, r.behind
 	r.mu.Unlock()
 	if behind != nil { // it can neither take a job nor prove one
 		if stranded, err := r.hasUnfinished(ctx); !stranded {
@@ -126,6 +126,9 @@ func (r *route) outlook(ctx context.Context) (what prospect, stalled, err error)
 	if r.Driver != nil {
 		if troubles == 0 {
 			return finality.when(open > 0), nil, nil
+		}
+		if misset && open == 0 {
+			down.Kind, troubles = problem.KindBadInput, patience
 		}
 		if stranded, err := r.hasUnfinished(ctx); !stranded || troubles < patience {
 			return aRecovery.when(stranded), nil, err

@@ -131,6 +131,23 @@ func TestADrainFailsForADeadChainOnlyIfItHasJobs(t *testing.T) {
 	}
 }
 
+// locked is a driver that has the wrong passphrase.
+type locked struct{}
+
+func (locked) Pass(context.Context) (port.Activity, error) {
+	return port.Activity{}, problem.BadInput("wrong passphrase")
+}
+
+func TestADrainFailsAtOnceForAWrongSetting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o, start := heldFor(t, &model.Log{Name: "log", Style: model.Tiled}, 1, 0), time.Now()
+		o.Targets.All[0].Sender, o.Targets.All[0].Driver = nil, locked{}
+		if err := drain(t, o); problem.KindOf(err) != problem.KindBadInput || time.Since(start) > time.Second {
+			t.Errorf("after %s: %v", time.Since(start), err)
+		}
+	})
+}
+
 func TestADrainNamesATargetThatIsNotConfigured(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder

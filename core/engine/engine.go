@@ -19,6 +19,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/reconcile"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -64,6 +65,7 @@ type route struct {
 	mu        sync.Mutex
 	trouble   string    // why the last try to reach it failed
 	troubles  int       // such failures in a row
+	misset    bool      // the last of them lay with a setting, which no wait corrects
 	notBefore time.Time // when to try again
 	open      int       // what a driver's last pass left open
 	behind    error     // why, as a sentinel, it refuses this store
@@ -258,6 +260,7 @@ func (r *route) note(err error) (changed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	changed = text.Fold(r.trouble) != text.Fold(text.Error(err))
+	r.misset = problem.KindOf(err) == problem.KindBadInput
 	if r.trouble = text.Error(err); err == nil {
 		r.troubles, r.notBefore = 0, time.Time{}
 	} else {

@@ -98,7 +98,7 @@ var Blockers = job.Catalogue{
 	},
 	CodeWalletPaused: {
 		Summary:  "No wallet may send: they are paused, or a key was used from outside.",
-		Next:     "Read why on the wallets screen, then resume the wallet.",
+		Next:     "Read why on the wallets screen; then `resume TARGET --wallet ADDRESS`.",
 		Category: job.NeedsDecision,
 	},
 	CodeUnfunded: {

@@ -165,6 +165,9 @@ func (q *Queue) admit(ctx context.Context, target *port.Target, item Item, now t
 			return r, fmt.Errorf("%s publishes to %s, which cannot take it: %w", target.Name, target.PublishTo, err)
 		}
 	}
+	if r.Subject.Content != "" { // the caller chose the key, so it says more than a file's name
+		item.Label = r.Subject.Key
+	}
 	r.Tenant, r.Label = item.Tenant, text.Cut(text.Line(item.Label), MaxName)
 	if item.Supersedes != "" {
 		err = q.supersede(ctx, &r, item.Supersedes)

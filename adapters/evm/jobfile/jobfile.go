@@ -83,7 +83,8 @@ func Parse(payload []byte) (*Job, error) {
 	f.require(j.Key != "", `"key" is missing: it names the effect, so that the job is published once`)
 	gas := f.number("gas", spelled.Gas)
 	j.Gas = gas.Uint64()
-	f.require(gas.IsUint64() && (j.Gas == 0 || j.Gas >= params.TxGas), `"gas" must be at least %d, or left out to be estimated`, params.TxGas)
+	least := leastGas(j.Data)
+	f.require(gas.IsUint64() && (j.Gas == 0 || j.Gas >= least), `"gas" must be at least %d, or left out to be estimated`, least)
 	if j.Operation == proof.Unmarked {
 		j.Operation = proof.Update
 	}
@@ -104,6 +105,13 @@ func Parse(payload []byte) (*Job, error) {
 		return nil, problem.BadInput("%s", text.Cut(text.Line(strings.Join(f.faults, "; ")), text.MaxError))
 	}
 	return j, nil
+}
+
+// leastGas is the floor that EIP-7623 sets for the data. No node takes a transaction below it, so its nonce would be stuck.
+func leastGas(data []byte) uint64 {
+	zeros := bytes.Count(data, []byte{0})
+	tokens := uint64(zeros) + uint64(len(data)-zeros)*params.TxTokenPerNonZeroByte
+	return params.TxGas + tokens*params.TxCostFloorPerToken
 }
 
 func decode(payload []byte) (*spelledJob, error) {

@@ -71,6 +71,7 @@ var bad = map[string]string{
 	with(`"value":1e18`):                              "whole number",
 	with(`"value":"` + strings.Repeat("9", 79) + `"`): "below 2^256",
 	with(`"gas":5`):                                   "at least 21000",
+	with(`"gas":21000,"data":"0x0001"`):               "at least 21050",
 	with(`"operation":"delete"`):                      `"create" or "update"`,
 	with(`"exists":{"data":"0x01"}`):                  "absence proves nothing",
 	with(`"event":{"topics":["0x01"]}`):               "64 hex digits",

@@ -50,11 +50,12 @@ func (f Finality) String() string {
 // Header is the little of a block that is the same on every chain. Its hash is the
 // node's word: chains add header fields of their own, so it cannot be recomputed.
 type Header struct {
-	Number  hexutil.Uint64 `json:"number"`
-	Hash    common.Hash    `json:"hash"`
-	Parent  common.Hash    `json:"parentHash"`
-	Time    hexutil.Uint64 `json:"timestamp"`
-	BaseFee *hexutil.Big   `json:"baseFeePerGas"` // nil on a chain without a fee market
+	Number   hexutil.Uint64 `json:"number"`
+	Hash     common.Hash    `json:"hash"`
+	Parent   common.Hash    `json:"parentHash"`
+	Time     hexutil.Uint64 `json:"timestamp"`
+	GasLimit hexutil.Uint64 `json:"gasLimit"`
+	BaseFee  *hexutil.Big   `json:"baseFeePerGas"` // nil on a chain without a fee market
 }
 
 // Ref names the block.

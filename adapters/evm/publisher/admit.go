@@ -156,6 +156,9 @@ func (r *round) claim(ctx context.Context) ([]candidate, error) {
 		call, err := jobfile.Parse(t.Subject.Payload)
 		if chain := jobfile.ChainOf(t.Subject); err == nil && chain != r.Pool.ChainID() {
 			err = fmt.Errorf("the job was enqueued for chain %d, and the target is chain %d", chain, r.Pool.ChainID())
+		} else if limit := uint64(r.chain.Head.GasLimit); err == nil && limit > 0 && call.Gas > limit {
+			// Signed, it would hold its nonce, and every job behind it, until an operator cancelled it.
+			err = fmt.Errorf("its gas is %d, and a block holds %d; enqueue it with less, using --supersede", call.Gas, limit)
 		}
 		if err != nil {
 			t.Error = text.Error(err)

@@ -130,7 +130,9 @@ func (r *round) look(ctx context.Context) {
 		r.trouble = err
 		return
 	}
-	r.last.head = state.market.Head
+	if r.last.head != state.market.Head {
+		r.last.head, r.last.grew = state.market.Head, r.now
+	}
 	resumed := r.paused == nil && slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return w.Forked })
 	for i, w := range r.lanes {
 		w.account = state.accounts[i]

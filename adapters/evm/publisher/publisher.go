@@ -64,6 +64,7 @@ type memory struct {
 	moved      time.Time // when a job last did
 	progressed time.Time // when a job last moved, or a slot was last open
 	head       uint64
+	grew       time.Time // when head last changed
 	open       int
 	err        error
 	settled    bool // the round changed nothing, so the next needs a reason
@@ -77,7 +78,7 @@ const (
 	busyInterval   = time.Second      // between rounds while there is work, unless a block or a job arrives
 	idleInterval   = 10 * time.Second // between looks for outside use of the keys
 	searchPatience = 2 * time.Second
-	// proofPatience is how long a spent slot that cannot be proven still counts as able to move.
+	// proofPatience is how long a slot still counts as able to move, if it is spent and cannot be proven, or the chain makes no block.
 	proofPatience = time.Minute
 	// pageSize bounds the jobs without a slot that one round reads back or relabels.
 	pageSize = 500

@@ -113,7 +113,8 @@ func (r *round) onWrongChain() bool {
 func (r *round) note(ctx context.Context, c check, seen *proof.Sighting, sight lane.Sight) error {
 	news := sight.Verdict.Conclusion.Decisive() || sight.Closure != lane.StillOpen && c.slot != nil
 	if s := c.slot; s != nil {
-		news = news || sight.Block != 0 && sight.Block != s.Mined
+		cancelArrived := s.Cancelling() && !s.Pooled && sight.Pooled == s.Latest().Hash
+		news = news || cancelArrived || sight.Block != 0 && sight.Block != s.Mined
 		s.See(sight)
 		s.Withdrawn = c.record != nil && (c.record.State == job.Abandoned || c.record.Request == job.Cancel)
 		if sight.Foreign && s.Stranger != sight.Spender {

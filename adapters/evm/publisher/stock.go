@@ -42,7 +42,22 @@ func (r *round) takeStock(ctx context.Context) error {
 	return nil
 }
 
-func (w *walletLane) stuck() bool { return w.jam != nil && w.jam.Lasting }
+// stuck reports whether a lane's jam needs an operator, or has outlasted the engine's own remedies.
+func (r *round) stuck(w *walletLane) bool {
+	if w.jam == nil {
+		return false
+	}
+	remedies := 4 * r.Policy.ResendAfter
+	if w.jam.Code == lane.CodeInclusionTimeout {
+		remedies = max(remedies, 2*r.Policy.BumpAfter)
+	}
+	return w.jam.Lasting || r.now.Sub(r.last.moved) >= remedies
+}
+
+// halted reports whether the chain has stopped making blocks, as one that mines only on demand does.
+func (r *round) halted() bool {
+	return min(r.now.Sub(r.last.grew), r.now.Sub(r.last.moved)) >= proofPatience
+}
 
 func (r *round) movingSlots() (n int) {
 	for _, w := range r.lanes {
@@ -57,21 +72,26 @@ func (r *round) movingSlots() (n int) {
 
 func (r *round) isMoving(w *walletLane, s *lane.Slot) bool {
 	switch {
+	case r.halted():
+		return false
 	case s.Mined > r.chain.final().Number:
 		return !r.chain.Stalled()
 	case s.Mined != 0, s.Nonce < w.account.Nonce: // spent, and the chain has yet to say how
 		return r.now.Sub(r.last.moved) < proofPatience
 	}
-	return !w.stuck() && (!s.Withdrawn || s.Cancelling())
+	return !r.stuck(w) && (!s.Withdrawn || s.Cancelling())
 }
 
-func (r *round) movingJobs() []query.Filter {
-	filters := []query.Filter{r.inStates([]job.State{job.Confirming})}
+func (r *round) movingJobs() (filters []query.Filter) {
+	if !r.halted() {
+		filters = append(filters, r.inStates([]job.State{job.Confirming}))
+	}
 	// A job in doubt that has no slot gets another look after the last slot closes.
 	if r.now.Sub(r.last.progressed) <= 2*deferral {
 		filters = append(filters, r.inStates([]job.State{job.Held}).WithTime(query.Due, query.AtMost, deferral))
 	}
-	if r.obstacle() != nil || !slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return !w.stuck() && w.pause == nil }) {
+	free := func(w *walletLane) bool { return !r.stuck(w) && w.pause == nil }
+	if r.obstacle() != nil || r.halted() && r.room() == 0 || !slices.ContainsFunc(r.lanes, free) {
 		return filters
 	}
 	waiting := r.inStates(waitingStates)

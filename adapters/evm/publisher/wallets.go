@@ -114,23 +114,31 @@ func (p *Publisher) CheckWallets(ctx context.Context) []job.Check {
 			Name: "wallets", Status: job.Passed, Detail: "none, so this target only reads; to send, run: indoubt wallet add --target " + p.Target,
 		}}
 	}
-	codes := make([]*rpc.Call, len(wallets))
-	for i, w := range wallets {
-		codes[i] = rpc.NewCall("eth_getCode", w.Address, "latest")
-	}
-	p.Pool.Do(ctx, codes...)
 	checks := make([]job.Check, len(wallets))
 	for i, w := range wallets {
 		checks[i] = job.Check{Name: "wallet " + w.Address, Status: job.Passed, Detail: w.Facts.Get("gas")}
-		if code, _ := rpc.Value[hexutil.Bytes](codes[i]); len(code) > 0 {
-			checks[i].Status, checks[i].Detail = job.Warning, "it has delegated code (EIP-7702), so its nonce can move with no transaction of its own"
-			checks[i].Fix = "use a key that is not delegated, or set slots = 1"
+		if p.IsDelegated(ctx, w.Address) {
+			checks[i].Status, checks[i].Detail, checks[i].Fix = job.Warning, DelegatedRisk, DelegatedFix
 		}
 		if w.Problem != "" {
 			checks[i].Status, checks[i].Detail = job.Warning, w.Problem
 		}
 	}
 	return checks
+}
+
+// What to tell the operator of a delegated wallet.
+const (
+	DelegatedRisk = "it has delegated code (EIP-7702), so its nonce can move with no transaction of its own"
+	DelegatedFix  = "use a key that is not delegated, or set slots = 1"
+)
+
+// IsDelegated reports whether the chain shows code at a wallet's address. It is false if the chain cannot be asked.
+func (p *Publisher) IsDelegated(ctx context.Context, address string) bool {
+	call := rpc.NewCall("eth_getCode", address, "latest")
+	p.Pool.Do(ctx, call)
+	code, _ := rpc.Value[hexutil.Bytes](call)
+	return len(code) > 0
 }
 
 // Remove takes the wallet whose address starts with prefix out of use, unless it has open slots.

@@ -45,6 +45,7 @@ func TestScripts(t *testing.T) {
 			"witness": command(startWitness), "checkpoint": command(checkpoint), "row": command(journalRow), "lock": command(lockJournal),
 			"rekor": command(startRekor), "envelope": command(envelope), "fault": command(injectFault),
 			"posts": command(wantPosts), "leaves": command(wantLeaves), "postgres": command(postgres), "dead-letters": command(deadLetters),
+			"delegating-node": command(startDelegatingNode),
 		},
 	})
 }

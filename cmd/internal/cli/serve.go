@@ -105,6 +105,7 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 	services.Go(func() error {
 		if f.drain {
 			defer stop()
+			defer v.logUnfinished(ctx, in)
 			return cmp.Or(e.Drain(ctx), ctx.Err()) // a drain that was stopped is not done
 		}
 		return e.Run(ctx)
@@ -113,4 +114,14 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 		services.Go(func() error { return in.System.Verifier().RunOnSchedule(ctx, in.Config.Verification, v.log) })
 	}
 	return services.Wait()
+}
+
+// logUnfinished says what a drain leaves behind, since its exit status does not.
+func (v *invocation) logUnfinished(ctx context.Context, in *wiring.Installation) {
+	summary, _ := in.Store.Jobs(job.NativeQueue).Summary(ctx) // the drain reports a store that fails
+	for _, g := range summary.Groups {
+		if !g.State.Finished() {
+			v.log.Warn("jobs are left unfinished", "target", g.Target, "state", string(g.State), "blocker", string(g.Code), "jobs", g.Count)
+		}
+	}
 }

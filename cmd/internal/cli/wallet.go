@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/spf13/cobra"
@@ -88,6 +89,9 @@ func publisherOf(in *wiring.Installation, name string) (*publisher.Publisher, er
 	return nil, problem.BadInput("--target must name a target of kind %s", evm.Kind).Then("%s", config.Suggest(name, in.TargetsOf(evm.Kind)))
 }
 
+// delegationPatience is short, since adding a key does not need the chain, and doctor makes the same check.
+const delegationPatience = 3 * time.Second
+
 func (v *invocation) addWallet(ctx context.Context, c *console.Console, p *publisher.Publisher, keystore string) error {
 	if err := v.mayWrite("wallet add"); err != nil {
 		return err
@@ -116,6 +120,11 @@ func (v *invocation) addWallet(ctx context.Context, c *console.Console, p *publi
 	deed := action.Deed{Name: "wallet add", Tier: job.Destructive, Summary: action.Scope{Target: p.Target, Wallet: address}.String()}
 	if err := c.Do(ctx, deed, func() (err error) { added, err = p.Keys.Add(key, passphrase); return err }); err != nil {
 		return err
+	}
+	asking, stop := context.WithTimeout(ctx, delegationPatience)
+	defer stop()
+	if p.IsDelegated(asking, address) {
+		v.say("Warning about %s: %s; %s.", address, publisher.DelegatedRisk, publisher.DelegatedFix)
 	}
 	said := map[bool]string{true: "Added %s to %s.", false: "%s is already a wallet of %s."}[added]
 	return v.done(map[string]any{"address": address, "target": p.Target, "added": added}, said, address, p.Target)
