@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -125,6 +126,7 @@ func TestMoveCopiesAllAndSealsTheSource(t *testing.T) {
 		_, err := s.Claim(t.Context(), waiting, func(*job.Record, time.Time) { t.Error("a moved job was handed out") })
 		refused(t, err, problem.KindRefused, "has been moved")
 		refused(t, s.Writable(t.Context()), problem.KindRefused, "has been moved")
+		same(t, "an engine can tell", errors.Is(s.Writable(t.Context()), port.ErrStoreRetired), true)
 		same(t, "notices", len(must(s.Jobs(job.NativeQueue).Summary(t.Context()))(t).Notices), 1)
 	}
 	refused(t, store.Move(t.Context(), from, to), problem.KindRefused, "not empty")

@@ -47,7 +47,8 @@ func (r *route) checkKept(ctx context.Context) (int, error) {
 // WatchCleared checks, until ctx ends, the jobs that were cleared out of attached
 // queues, and raises a finding for any that lands. It never sends, so a console runs it too.
 func (e *Engine) WatchCleared(ctx context.Context) {
-	e.repeat(ctx, task{"watching cleared jobs", func(ctx context.Context) (handled int, err error) {
+	// A retired store ends the watch, which goes on in whatever program has taken the store over.
+	_ = e.repeat(ctx, task{"watching cleared jobs", func(ctx context.Context) (handled int, err error) {
 		for _, r := range e.routes {
 			n, failure := r.checkKept(ctx)
 			handled, err = handled+n, errors.Join(err, failure)
