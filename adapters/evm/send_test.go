@@ -209,9 +209,15 @@ func TestAJobLandsFromItsBlockAfterTheIndexHasMovedOn(t *testing.T) {
 	r.enqueue("a")
 	r.pass()
 	hash := r.job("a").Fields.Get("tx")
-	r.mine(10)
-	for receipt := any(hash); receipt != nil; r.mine(1) {
-		_ = r.client.Client().Call(&receipt, getReceipt, hash)
+	r.mine(1)
+	for mined := r.chain.Head(); r.chain.OldestIndexed() <= mined; r.mine(1) {
+		if r.chain.Head() > 5000 {
+			t.Fatal("the index is never pruned")
+		}
+	}
+	var receipt any
+	if _ = r.client.Client().Call(&receipt, getReceipt, hash); receipt != nil {
+		t.Fatal("the node still has the receipt")
 	}
 	r.restart()
 	r.landOnce("a")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core"
+	"github.com/ethereum/go-ethereum/core/rawdb"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/eth"
@@ -164,6 +165,15 @@ func (c *Chain) AutoMine(interval time.Duration) (stop func()) {
 
 // Head is the number of the latest block.
 func (c *Chain) Head() uint64 { return c.backend.BlockChain().CurrentBlock().Number.Uint64() }
+
+// OldestIndexed is the lowest block whose transactions can be found by hash. Asking for a
+// receipt is no way to learn this, since the node then keeps that transaction in a cache.
+func (c *Chain) OldestIndexed() uint64 {
+	if tail := rawdb.ReadTxIndexTail(c.backend.ChainDb()); tail != nil {
+		return *tail
+	}
+	return 0
+}
 
 // Pooled counts the transactions that wait in the pool, behind a gap or not.
 func (c *Chain) Pooled() int {
