@@ -127,6 +127,10 @@ func (c *Chain) Commit() common.Hash {
 	defer c.mining.Unlock()
 	hash := c.beacon.Commit()
 	_ = c.backend.TxPool().Sync() // fails only once the node is closed
+	// The index is first built in the background, and no event says when it is ready.
+	for limit := time.Now().Add(5 * time.Second); !c.backend.BlockChain().TxIndexDone() && time.Now().Before(limit); {
+		time.Sleep(time.Millisecond)
+	}
 	return hash
 }
 
