@@ -126,7 +126,7 @@ func (f *flow) unreported(q *watch.Queue) *poll {
 			continue
 		}
 		target := f.targets.of(group.Target)
-		p.counts[place{target, group.State}] += group.Count
+		p.counts[place{target, group.FlowState()}] += group.Count
 		p.failures[target] += group.Failures()
 		if group.State.Waiting() {
 			p.waiting, p.oldest = p.waiting+group.Count, job.Earliest(p.oldest, group.Oldest)

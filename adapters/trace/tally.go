@@ -24,6 +24,7 @@ func (set groupSet) add(g job.Group) {
 		known.Count, known.Attempts = known.Count+g.Count, known.Attempts+g.Attempts
 		g = known
 	}
+	g.Passing = g.Code == CodeInflight
 	set[g.GroupKey] = g
 }
 

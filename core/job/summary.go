@@ -36,11 +36,21 @@ type Group struct {
 	// CountedAt is set if the count is older than the summary, because it is costly.
 	CountedAt time.Time `json:"counted_at,omitzero"`
 	Estimate  bool      `json:"estimate,omitempty"`
+	// Passing is set on held jobs that may only be in flight, since their source cannot tell a live worker from a dead one.
+	Passing bool `json:"-"`
+}
+
+// FlowState is the state under which the group counts in rates, so that a healthy worker raises no alarm.
+func (g *Group) FlowState() State {
+	if g.Passing {
+		return Sending
+	}
+	return g.State
 }
 
 // Failures is how many of the group's attempts failed: all but those that are in flight or landed.
 func (g *Group) Failures() int {
-	if g.State.InFlight() || g.State == Done {
+	if g.FlowState().InFlight() || g.FlowState() == Done {
 		return max(g.Attempts-g.Count, 0)
 	}
 	return g.Attempts

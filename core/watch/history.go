@@ -57,6 +57,7 @@ type levels struct {
 	Active   int `json:"active"`  // waiting or in flight
 	Settled  int `json:"settled"` // all the others
 	Failures int `json:"failures"`
+	Failed   int `json:"failed"`
 }
 
 func (h *history) observe(s *job.Summary, now time.Time) {
@@ -64,22 +65,25 @@ func (h *history) observe(s *job.Summary, now time.Time) {
 	sample.At, sample.Depth, sample.Held, sample.Dead, sample.Wait = now, s.Count(job.Queued, job.Retrying), s.Count(job.Held), s.Count(job.Dead), 0
 	var at levels
 	for _, group := range s.Groups {
-		if group.State.Waiting() || group.State.InFlight() {
+		if group.State.Waiting() || group.FlowState().InFlight() {
 			at.Active += group.Count
 		} else {
 			at.Settled += group.Count
 		}
 		at.Failures += group.Failures()
+		if state := group.FlowState(); state == job.Held || state == job.Dead {
+			at.Failed += group.Count
+		}
 		if group.State.Waiting() && !group.Oldest.IsZero() {
 			sample.Wait = max(sample.Wait, now.Sub(group.Oldest))
 		}
 	}
-	if before := h.Latest; now.Sub(before.At) < HistorySpan {
+	if now.Sub(h.Latest.At) < HistorySpan {
 		out := max(at.Settled-h.Levels.Settled, h.Levels.Active-at.Active, 0)
 		sample.Out += out
 		sample.In += max(at.Active-h.Levels.Active+out, 0)
 		sample.Retries += max(at.Failures-h.Levels.Failures, 0)
-		sample.Failed += max(sample.Held+sample.Dead-before.Held-before.Dead, 0)
+		sample.Failed += max(at.Failed-h.Levels.Failed, 0)
 		if out > 0 || at.Failures > h.Levels.Failures {
 			h.MovedAt = now
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/indoubt/indoubt/adapters/adaptertest"
 	"github.com/indoubt/indoubt/adapters/sandbox/model"
+	"github.com/indoubt/indoubt/adapters/sandbox/witness"
+	"github.com/indoubt/indoubt/adapters/setting"
+	"github.com/indoubt/indoubt/adapters/trace"
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
@@ -211,5 +215,37 @@ func TestASlowTargetDoesNotMakeAOneShotStatusCallQueuesStale(t *testing.T) {
 	updates = r.Updates(t.Context())
 	if s := r.Status(t.Context()); s.Queues[0].Stale || s.Targets[0].Reachable {
 		t.Errorf("%+v", s)
+	}
+}
+
+func TestAHealthyJournalWorkerRaisesNoAlert(t *testing.T) {
+	w, err := witness.Start(witness.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	path := filepath.Join(t.TempDir(), "journal.db")
+	journal, err := witness.CreateJournal(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer journal.Close()
+	queue, err := trace.Open("registry", trace.Config{Path: setting.Path(path)}, &adaptertest.Marks{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer queue.Close()
+	r := adaptertest.NewRig(t, console.Options{Thresholds: watch.DefaultThresholds, Attached: []port.Attached{{Name: "registry", Kind: trace.Kind, Queue: queue}}})
+	firing(t, r)
+	id, err := journal.Enqueue(w.Registry.Next(), w.Policy())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := journal.Claim(id); err != nil {
+		t.Fatal(err)
+	}
+	r.Wait(time.Minute)
+	if got := firing(t, r); got != "" || r.Status(t.Context()).Queue("registry").Counts[job.Held] != 1 {
+		t.Errorf("a row in flight should be held, and fire nothing: %q", got)
 	}
 }
