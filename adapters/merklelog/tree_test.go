@@ -1,9 +1,11 @@
 package merklelog_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -50,4 +52,38 @@ func TestTilesAgreeWithATreeInMemory(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A server may send anything for a tile. Only the true hashes may come out as leaves under the signed root.
+func FuzzTile(f *testing.F) {
+	const size = 300
+	tiles := map[merklelog.TileID][]byte{}
+	honest := func(_ context.Context, id merklelog.TileID, _ int) ([]byte, error) { return tiles[id], nil }
+	var leaves [][]byte
+	for i := range size {
+		leaves = append(leaves, merklelog.LeafHash(fmt.Append(nil, i)))
+	}
+	tiles, err := merklelog.NewTree(0, honest).Append(f.Context(), leaves)
+	if err != nil {
+		f.Fatal(err)
+	}
+	root, err := merklelog.NewTree(size, honest).Root(f.Context())
+	if err != nil {
+		f.Fatal(err)
+	}
+	last := merklelog.TileID{Index: 1}
+	f.Add(tiles[last])
+	f.Add(tiles[last][:33])
+	f.Add(slices.Concat(tiles[last][32:], tiles[last][:32]))
+	f.Fuzz(func(t *testing.T, served []byte) {
+		got, err := merklelog.NewTree(size, func(ctx context.Context, id merklelog.TileID, width int) ([]byte, error) {
+			if id == last {
+				return served, nil
+			}
+			return honest(ctx, id, width)
+		}).Leaves(t.Context(), last.Index, root)
+		if (err == nil) != bytes.HasPrefix(served, tiles[last]) || err == nil && !cmp.Equal(got, leaves[merklelog.TileWidth:]) {
+			t.Fatalf("%d leaves, %v", len(got), err)
+		}
+	})
 }
