@@ -16,6 +16,7 @@ import (
 	"github.com/indoubt/indoubt/adapters/sandbox/fault"
 	"github.com/indoubt/indoubt/adapters/store"
 	"github.com/indoubt/indoubt/adapters/webclient"
+	"github.com/indoubt/indoubt/core/action"
 	"github.com/indoubt/indoubt/core/engine"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/lane"
@@ -259,6 +260,27 @@ func TestAFenceSettlesRestoredJobsWhetherOrNotALostSignatureLands(t *testing.T) 
 	r.act(job.Requeue, "lost")
 	r.landOnce("landed", "lost", "late")
 	r.expectEffects("withdrawn", 0)
+}
+
+func TestOneUnreadHeaderDoesNotHideWhatARestoredStoreHasSent(t *testing.T) {
+	r := newRig(t, 0)
+	r.config.Slots = 1
+	r.restart()
+	r.enqueue("a")
+	restore := r.backUp() // from before the lane existed
+	r.landOnce("a")
+	r.mine(10)
+
+	restore()
+	must(engine.New(engine.Options{Store: r.store, Targets: r.targets()}).HoldUnfinished(t.Context()))
+	middle := fault.Body(fmt.Sprintf(`["%#x",false]`, (r.chain.Head()+1)/2))
+	lagging := r.proxy.Next(1, middle, fault.RewriteReplies(result("null")))
+	r.pass()
+	_ = r.try(action.Request{Action: job.Bump, Jobs: []job.Job{*r.job("a")}}) // it may be refused
+	r.run(20)
+	if r.expect("a", job.Held, job.CodeStoreRestored); lagging.Hits() != 1 {
+		t.Error("the header was never asked for")
+	}
 }
 
 func TestAChangedFinalBlockStopsTheTargetUntilItIsResumed(t *testing.T) {

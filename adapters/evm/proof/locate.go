@@ -244,7 +244,8 @@ func (s *survey) starts(ctx context.Context, cases []*inquiry) map[slot]uint64 {
 	return next
 }
 
-// BlockBefore returns the number of a block from before that time: the last one, if every header can be read.
+// BlockBefore returns the number of the last block from before that time. It takes a header
+// that the node lacks for pruned, and so for early: the result is a lead, and can be too late.
 func (v *View) BlockBefore(ctx context.Context, t time.Time) uint64 {
 	low, high := uint64(0), uint64(v.Head.Number)+1
 	for high-low > 1 && t.Unix() > 0 {

@@ -51,12 +51,14 @@ func (r *round) begin(ctx context.Context, w *walletLane, restored []*tracked) {
 		return
 	}
 	oldest := slices.MinFunc(restored, func(a, b *tracked) int { return a.Created.Compare(b.Created) })
-	block := r.chain.BlockBefore(ctx, oldest.Created.Add(-time.Minute))
+	earlier := oldest.Created.Add(-time.Minute)
+	block := r.chain.BlockBefore(ctx, earlier)
 	count, header := rpc.NewCall("eth_getTransactionCount", w.address, hexutil.Uint64(block)), proof.HeaderCall(block)
 	r.chain.Endpoint.Do(ctx, count, header)
 	nonce, err := rpc.Value[hexutil.Uint64](count)
 	before, headerErr := rpc.Value[proof.Header](header)
-	if err != nil || headerErr != nil {
+	// A header that the search could not read may have led it to a later block, past the very transactions that are sought.
+	if err != nil || headerErr != nil || block > 0 && int64(before.Time) >= earlier.Unix() {
 		w.SkippedAt = r.now
 		return
 	}
