@@ -248,3 +248,26 @@ func TestAGasLimitThatNoBlockCanHoldTakesNoNonce(t *testing.T) {
 	expectText(t, r.expect("huge", job.Dead, job.CodeNotAutoRetryable).Error, "a block holds")
 	r.expectNonce(0, 1)
 }
+
+func TestAFailedEstimateIsPutDownToTheWalletTheCallOrTheProvider(t *testing.T) {
+	for said, want := range map[string]struct {
+		code  job.Code
+		tries int
+	}{
+		"Upfront cost exceeds account balance":   {lane.CodeUnfunded, 0},
+		"execution reverted: insufficient funds": {lane.CodeEstimateFailed, 1},
+		"backend offline":                        {job.CodeBackingOff, 0},
+	} {
+		t.Run(said, func(t *testing.T) {
+			r := newRig(t, 0)
+			rule := answer(r.proxy, "eth_estimateGas", failure(-32000, said))
+			r.enqueue("a")
+			r.pass()
+			if j := r.job("a"); j.BlockerCode() != want.code || j.Record.Tries != want.tries {
+				t.Errorf("%s after %d tries", j.BlockerCode(), j.Record.Tries)
+			}
+			rule.Clear()
+			r.landOnce("a")
+		})
+	}
+}

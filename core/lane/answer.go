@@ -19,24 +19,35 @@ const (
 	Refused    Answer = "refused" // against that node's rules
 )
 
-// phrases has the words of geth, reth, Nethermind, Erigon, Besu, anvil and Nitro, the more specific first.
+// phrases has the words of geth, reth, Nethermind, Erigon, Besu, anvil, Nitro and Monad, the more specific first.
 var phrases = []struct {
 	answer Answer
 	any    []string
 }{
 	{Unanswered, []string{"unknown transaction"}},
-	{Taken, []string{"already known", "alreadyknown", "known transaction", "same hash", "already imported"}},
-	{Spent, []string{"nonce too low", "oldnonce"}},
-	{Rival, []string{"replacement transaction underpriced", "replacementnotallowed", "could not replace existing"}},
-	{Cheap, []string{"underpriced", "feetoolow", "fee too low", "gas price below", "less than block base fee"}},
-	{Unfunded, []string{"insufficient funds", "insufficientfunds", "upfront cost exceeds"}},
-	{Busy, []string{
-		"pool is full", "queue full", "already reserved", "in-flight transaction limit", "is syncing",
-		"delegation nonce gap", "spammer", "pool not enabled", "temporarily not available",
+	{Refused, []string{"execution reverted"}}, // a sequencer that runs it first; the rest is the contract's words
+	{Taken, []string{
+		"already known", "alreadyknown", "known transaction", "same hash", "already imported", "alreadyimported",
+		"already in mempool", "already in the mempool", "transaction already exists",
 	}},
-	{Gap, []string{"nonce too high", "too far in future", "noncegap", "nonce is too distant"}},
+	{Spent, []string{"nonce too low", "nonce is too low", "oldnonce"}},
+	{Rival, []string{
+		"replacement transaction underpriced", "replacementnotallowed", "could not replace existing",
+		"replaced by transaction", "had higher priority",
+	}},
+	{Cheap, []string{
+		"underpriced", "feetoolow", "fee too low", "gas price below", "gas price too low", "fee below minimum", "less than block base fee",
+	}},
+	{Unfunded, []string{"insufficient funds", "insufficientfunds", "insufficient balance", "upfront cost exceeds", "overdraft"}},
+	{Busy, []string{
+		"pool is full", "queue full", "out of capacity", "account limit exceeded", "already reserved", "in-flight transaction limit",
+		"is syncing", "delegation nonce gap", "has pending transaction", "type conflict", "tries to replace pending", "spammer",
+		"pool not enabled", "temporarily not available", "not accepting transactions",
+	}},
+	{Gap, []string{"nonce too high", "too far in future", "noncegap", "gapped-nonce", "nonce is too distant"}},
 	{Refused, []string{
-		"intrinsic gas", "intrinsicgas", "gas limit", "oversized data", "too large", "invalid sender",
+		"intrinsic gas", "intrinsicgas", "floor data gas", "gas limit", "gaslimit", "oversized data", "too large",
+		"invalid sender", "not an eoa", "not authorized", "not on the whitelist", "type not supported", "unsupported transaction type",
 		"configured cap", "fee cap exceeded", "chain id", "chainid",
 	}},
 }

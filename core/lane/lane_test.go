@@ -3,6 +3,7 @@ package lane_test
 import (
 	"flag"
 	"math/big"
+	"slices"
 	"testing"
 	"time"
 
@@ -48,6 +49,17 @@ func TestEveryReplacementIsTakenByAPoolAndLeavesRoomForACancel(t *testing.T) {
 }
 
 func TestEachClientsWordsAreClassified(t *testing.T) {
+	rarer := map[lane.Answer][]string{
+		lane.Rival:    {"replaced by transaction with higher tip", "An existing transaction had higher priority"},
+		lane.Cheap:    {"transaction priority fee below minimum required priority fee 1000", "gas price too low"},
+		lane.Unfunded: {"transaction would cause overdraft"},
+		lane.Gap:      {"gapped-nonce tx from delegated accounts"},
+		lane.Busy:     {"account limit exceeded", "delegation authority has pending transaction", "future transaction tries to replace pending"},
+		lane.Refused: {
+			"insufficient gas for floor data gas cost", "GasLimitExceeded", "transaction type not supported", "sender not an eoa",
+			"Sender account not authorized to send transactions", "execution reverted: fee too low",
+		},
+	}
 	for want, messages := range map[lane.Answer][]string{
 		lane.Taken:      {"already known", "AlreadyKnown", "Known transaction", "ALREADY_EXISTS: existing txn with same hash", "transaction already imported"},
 		lane.Spent:      {"nonce too low: next nonce 5, tx nonce 4", "OldNonce", "Nonce too low"},
@@ -59,7 +71,7 @@ func TestEachClientsWordsAreClassified(t *testing.T) {
 		lane.Refused:    {"intrinsic gas too low", "exceeds block gas limit", "Wrong chainId", "tx fee (2.00 ether) exceeds the configured cap"},
 		lane.Unanswered: {"unknown transaction type", "internal error", ""},
 	} {
-		for _, message := range messages {
+		for _, message := range slices.Concat(messages, rarer[want]) {
 			if got := lane.Classify(message); got != want {
 				t.Errorf("%q is %q, want %q", message, got, want)
 			}

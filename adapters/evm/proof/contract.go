@@ -22,7 +22,7 @@ func (s *survey) bindContracts(ctx context.Context) {
 	words := answers[hexutil.Bytes](&asked)
 	for _, c := range cases {
 		switch word := words[key(c)]; {
-		case word.err != nil && !rpc.Rejection(word.err).Says("revert"):
+		case word.err != nil && !rpc.Rejection(word.err).Reverted():
 			c.fail(word.err)
 			c.stopped = true
 		case word.value != nil && len(*word.value) == common.HashLength && common.BytesToAddress(*word.value) != common.Address{}:

@@ -196,7 +196,7 @@ func (r *round) place(ctx context.Context, bids []*bid, fees lane.Fees) (unpaid 
 	for _, b := range bids {
 		if b.estimate != nil {
 			switch gas, err := rpc.Value[hexutil.Uint64](b.estimate); {
-			case rpc.Rejection(err).Says("insufficient funds"):
+			case lacksFunds(rpc.Rejection(err)):
 				b.lane = nil
 			case err != nil:
 				r.retryLater(b, err)
@@ -221,6 +221,11 @@ func (r *round) place(ctx context.Context, bids []*bid, fees lane.Fees) (unpaid 
 		r.post(slot)
 	}
 	return unpaid
+}
+
+// lacksFunds tells the node's word on the wallet from a contract that reverts with the same words.
+func lacksFunds(rejection *rpc.Error) bool {
+	return rejection != nil && !rejection.Reverted() && lane.Classify(rejection.Message) == lane.Unfunded
 }
 
 // choose gives each bid the wallet with the most room among those that can pay for it.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -71,16 +72,13 @@ func Rejection(err error) *Error {
 
 // Says reports whether the message holds any of the lower-case phrases.
 func (e *Error) Says(phrases ...string) bool {
-	if e == nil {
-		return false
-	}
-	message := strings.ToLower(e.Message)
-	for _, phrase := range phrases {
-		if strings.Contains(message, phrase) {
-			return true
-		}
-	}
-	return false
+	return e != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(e.Message), phrase) })
+}
+
+// Reverted reports whether a contract refused the call. The rest of the message is then
+// the contract's own words, and says nothing of the node. Nethermind has said so only in the data.
+func (e *Error) Reverted() bool {
+	return e != nil && (e.Code == 3 || e.Says("revert") || bytes.Contains(bytes.ToLower(e.Data), []byte("revert")))
 }
 
 var hexData = regexp.MustCompile(`0x(?:[0-9a-fA-F]{2})+`)
@@ -88,22 +86,29 @@ var hexData = regexp.MustCompile(`0x(?:[0-9a-fA-F]{2})+`)
 // RevertData returns what a contract reverted with, or nil. Clients put it in
 // the error's data as hex: bare, after a word, or inside an object.
 func (e *Error) RevertData() []byte {
-	if e == nil || e.Code != 3 && !e.Says("revert") && !bytes.Contains(bytes.ToLower(e.Data), []byte("revert")) {
+	if !e.Reverted() {
 		return nil
 	}
 	data, _ := hexutil.Decode(string(hexData.Find(e.Data)))
 	return data
 }
 
-// throttled goes by the words too, since -32005 is also Besu's code for a gas or batch limit.
+// throttled goes by the words too, since -32005 is also Besu's and Nethermind's code for a gas or batch limit.
 func (e *Error) throttled() bool {
-	if e == nil || e.Says("revert") {
+	if e == nil || e.Reverted() {
 		return false
 	}
-	return e.Code == 429 || e.Says("rate limit", "too many requests", "request limit") ||
-		e.Code == -32005 && !e.Says("gas", "batch", "nonce")
+	return e.Code == 429 || e.Code == -32005 && !e.Says("gas", "batch", "nonce") || e.Says(
+		"rate limit", "rate exceeded", "too many requests", "request limit", "requests limited",
+		"concurrent requests", "credits limited", "quota", "capacity limit", "over capacity")
+}
+
+// outage reports whether a proxy or a node says that it could not get to the call at all.
+func (e *Error) outage() bool {
+	return !e.Reverted() && e.Says("backend offline", "backend is", "backend returned", "no server available", "too much load",
+		"gateway timeout", "timeout expired", "timed out", "deadline exceeded", "sync is still in progress", "world state unavailable")
 }
 
 func (e *Error) batchTooLarge() bool {
-	return e.Says("batch", "response too large") && !e.Says("revert")
+	return e.Says("batch", "response too large") && !e.Reverted()
 }

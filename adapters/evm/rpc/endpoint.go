@@ -28,7 +28,7 @@ type Transport interface {
 const (
 	maxBatch     = 100 // Erigon's limit, the lowest among common clients
 	maxInFlight  = 8
-	maxRepeats   = 3 // of a call that was left out of an answer, or throttled
+	maxRepeats   = 3 // of a call that was left out of an answer, throttled, or not served
 	throttleWait = 50 * time.Millisecond
 	firstRest    = time.Second
 	longestRest  = time.Minute
@@ -176,6 +176,9 @@ func (e *Endpoint) exchange(ctx context.Context, calls []*Call) error {
 	return err
 }
 
+// methodNotFound comes with HTTP 403 from the OP Stack's proxy, whatever the key.
+const methodNotFound = -32601
+
 func (e *Endpoint) deliver(response webclient.Response, calls []*Call) error {
 	answers, lone, err := decode(response.Body)
 	var whole *Error // a rejection of the request as a whole
@@ -185,11 +188,14 @@ func (e *Endpoint) deliver(response webclient.Response, calls []*Call) error {
 	switch status := response.Status; {
 	case status == http.StatusTooManyRequests:
 		return e.rateLimited()
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+	case status == http.StatusUnauthorized, status == http.StatusForbidden && (whole == nil || whole.Code != methodNotFound):
 		return problem.Unreachable("%s answered HTTP %d", e.Origin(), status).Then("check the key in the rpc setting")
 	case whole.throttled():
 		fail(calls, repeat{e.rateLimited(), true})
-	case len(calls) > 1 && (status == http.StatusRequestEntityTooLarge || whole != nil && status < 500):
+	case whole.outage():
+		return e.failing(whole)
+	// dRPC refuses a batch for its size with 500, and Nethermind with 503.
+	case len(calls) > 1 && (status == http.StatusRequestEntityTooLarge || whole != nil && status < 500 || status != http.StatusOK && refusesBatch(answers)):
 		fail(calls, e.shrink(len(calls)))
 	case status >= 500, status != http.StatusOK && whole == nil:
 		return problem.Unreachable("%s answered HTTP %d", e.Origin(), status)
@@ -206,7 +212,7 @@ func (e *Endpoint) deliver(response webclient.Response, calls []*Call) error {
 // match pairs answers with calls by id, since they come in any order and some never come.
 func (e *Endpoint) match(answers []answer, calls []*Call) {
 	var leftOut error = repeat{error: problem.Unreachable("%s left a call out of its answer", e.Origin())}
-	if len(calls) > 1 && slices.ContainsFunc(answers, func(a answer) bool { return a.Error.batchTooLarge() }) {
+	if len(calls) > 1 && refusesBatch(answers) {
 		leftOut = e.shrink(len(calls))
 	}
 	fail(calls, leftOut)
@@ -218,6 +224,8 @@ func (e *Endpoint) match(answers []answer, calls []*Call) {
 		switch call := calls[id-1]; {
 		case a.Error.throttled():
 			call.Err = repeat{e.rateLimited(), true}
+		case a.Error.outage():
+			call.Err = repeat{error: e.failing(a.Error)}
 		case a.Error.batchTooLarge() && len(calls) > 1:
 		case a.Error != nil:
 			call.Err = a.Error
@@ -225,6 +233,15 @@ func (e *Endpoint) match(answers []answer, calls []*Call) {
 			call.Result, call.Err = a.Result, nil
 		}
 	}
+}
+
+func refusesBatch(answers []answer) bool {
+	return slices.ContainsFunc(answers, func(a answer) bool { return a.Error.batchTooLarge() })
+}
+
+// failing keeps the words of an outage, and not its type: it is no rejection.
+func (e *Endpoint) failing(outage *Error) error {
+	return problem.Unreachable("%s cannot serve the call: %s", e.Origin(), outage.Error())
 }
 
 func (e *Endpoint) rateLimited() error {

@@ -75,7 +75,7 @@ func (p *Pool) Do(ctx context.Context, calls ...*Call) {
 		}
 		_ = p.Ask(ctx, e, calls...) // each call has the error too
 		calls = slices.DeleteFunc(slices.Clone(calls), func(c *Call) bool {
-			return c.Err == nil || Rejection(c.Err).Says("revert")
+			return c.Err == nil || Rejection(c.Err).Reverted()
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package rpc_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -96,5 +97,68 @@ func TestARejectionKeepsItsSenseAndLosesWhatCouldBeAKey(t *testing.T) {
 	reverted := &rpc.Error{Code: 3, Message: "execution reverted: NOT_OPEN, via k3Yq81zzT0", Data: []byte(data)}
 	if got := reverted.Error(); got != "execution reverted: NOT_OPEN, via [hidden]" {
 		t.Error(got)
+	}
+}
+
+// limited refuses a batch of more than three calls in its own way, and answers any other.
+type limited struct {
+	status  int
+	refusal string
+}
+
+func (limited) Origin() string { return "http://node" }
+
+func (l limited) Do(_ context.Context, r webclient.Request) (webclient.Response, error) {
+	if bytes.Count(r.Body, []byte(`"method"`)) > 3 {
+		return webclient.Response{Status: l.status, Body: []byte(l.refusal)}, nil
+	}
+	return saying(`[{"id":1,"result":"0x1"},{"id":2,"result":"0x1"},{"id":3,"result":"0x1"}]`).Response, nil
+}
+
+func TestEachWayOfRefusingABatchShrinksIt(t *testing.T) {
+	for name, node := range map[string]limited{
+		"dRPC":       {500, `[{"id":1,"error":{"code":31,"message":"Batch of more than 3 requests are not allowed on free plan"}}]`},
+		"Nethermind": {503, `{"id":null,"error":{"code":-32005,"message":"Batch size limit exceeded"}}`},
+		"Besu":       {200, `{"id":null,"error":{"code":-32005,"message":"Number of requests exceeds max batch size"}}`},
+		"Base":       {200, `{"id":null,"error":{"code":-32014,"message":"maximum 10 calls in 1 batch"}}`},
+		"proxyd":     {413, `{"id":null,"error":{"code":-32014,"message":"too many RPC calls in batch request"}}`},
+	} {
+		for _, got := range rpc.NewPool(1, time.Now, node).Nonces(t.Context(), make([]common.Address, 20)) {
+			if got.Err != nil {
+				t.Fatalf("%s: %v", name, got.Err)
+			}
+		}
+	}
+}
+
+func TestOnlyAnAnswerAboutTheCallIsARejection(t *testing.T) {
+	for said, rejection := range map[string]bool{
+		`"code":-32012,"message":"credits limited to 6000/sec"`:                      false,
+		`"code":-32010,"message":"backend offline"`:                                  false,
+		`"code":-32011,"message":"no backend is currently healthy to serve traffic"`: false,
+		`"code":-32603,"message":"Timeout expired"`:                                  false,
+		`"code":-32005,"message":"Transaction gas limit cap exceeded"`:               true,
+		`"code":3,"message":"execution reverted: the auction timed out"`:             true,
+		`"code":-32015,"message":"batch is over quota","data":"revert"`:              true,
+	} {
+		for _, shape := range []string{`{"id":1,"error":{%s}}`, `[{"id":1,"error":{%s}}]`} {
+			t.Run(said, func(t *testing.T) {
+				t.Parallel()
+				call := rpc.NewCall("eth_estimateGas")
+				rpc.NewPool(1, time.Now, saying(fmt.Sprintf(shape, said))).Endpoints()[0].Do(t.Context(), call)
+				if call.Err == nil || (rpc.Rejection(call.Err) != nil) != rejection {
+					t.Errorf("%T: %v", call.Err, call.Err)
+				}
+			})
+		}
+	}
+}
+
+func TestAMethodThatAProxyForbidsIsNoOutage(t *testing.T) {
+	node := saying(`{"id":1,"error":{"code":-32601,"message":"rpc method is not whitelisted"}}`)
+	node.Status = http.StatusForbidden
+	endpoint, call := rpc.NewPool(1, time.Now, node).Endpoints()[0], rpc.NewCall("eth_getBlockReceipts")
+	if endpoint.Do(t.Context(), call); rpc.Rejection(call.Err) == nil || !endpoint.Healthy() {
+		t.Errorf("%v; healthy: %t", call.Err, endpoint.Healthy())
 	}
 }
