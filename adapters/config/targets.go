@@ -82,6 +82,11 @@ func (f *File) Tune(t *port.Target) error {
 	if err := s.at("retry").decodeRetry(&t.Retry); err != nil {
 		return err
 	}
+	for _, key := range []string{"batch", "timeout", "breaker"} {
+		if t.Driver != nil && s.at(key).value != nil {
+			return s.Fault(key, "cannot be used with a target of kind %s", t.Kind).Then("remove it; slots and rpc_timeout bound its sends")
+		}
+	}
 	c := Sending{Batch: t.Batch, Timeout: t.Timeout, Breaker: t.Breaker}
 	if c.Breaker == (port.Breaker{}) && s.at("breaker").value != nil {
 		c.Breaker = port.DefaultBreaker

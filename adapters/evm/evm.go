@@ -36,7 +36,7 @@ type Options struct {
 	Keystores string
 	// LightKeys is wallet.Folder.Light.
 	LightKeys bool
-	// Passphrase is called once, when the driver first has something to sign.
+	// Passphrase is called once, when a key is first unlocked.
 	Passphrase func() (string, error)
 	// Retry is the backoff after a failure while preparing. The zero value is job.DefaultRetry.
 	Retry job.Retry
@@ -71,7 +71,7 @@ func New(name string, c Config, o Options) (port.Target, error) {
 	p := &prover{pool: pool, observer: proof.NewObserver(pool, c.Finality), finality: c.Finality, explorer: c.explorer()}
 	target := port.Target{
 		Name: name, Kind: Kind, Endpoint: c.RPC[0], Prover: p, Freezer: jobfile.Freezer{ChainID: c.ChainID},
-		Watched: true, Retry: cmp.Or(o.Retry, job.DefaultRetry), Batch: 1000, Timeout: timeout,
+		Watched: true, Retry: cmp.Or(o.Retry, job.DefaultRetry),
 	}
 	if o.Store == nil {
 		return target, nil

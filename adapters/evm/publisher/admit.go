@@ -102,10 +102,7 @@ func (r *round) room() (total int) {
 
 // admit gives waiting jobs a slot each. A nonce is taken only after all that can fail has succeeded.
 func (r *round) admit(ctx context.Context) error {
-	if why := r.obstacle(); why != nil || r.room() == 0 {
-		if why != nil && why.code == lane.CodeWalletUnavailable {
-			r.fail(r.keys.failure)
-		}
+	if r.obstacle() != nil || r.room() == 0 {
 		return nil
 	}
 	next, err := r.Store.NextDue(ctx, port.Due{Target: r.Target, States: waitingStates})

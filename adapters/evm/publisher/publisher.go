@@ -39,7 +39,7 @@ type Setup struct {
 	Pool     *rpc.Pool
 	Observer *proof.Observer
 	Keys     wallet.Folder
-	// Passphrase is called once, when something is first to be signed.
+	// Passphrase is called once, when a key is first unlocked.
 	Passphrase func() (string, error)
 	Policy     lane.Policy
 	Coin       string

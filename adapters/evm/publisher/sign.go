@@ -1,6 +1,7 @@
 package publisher
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"errors"
@@ -29,17 +30,12 @@ type unlocked struct {
 	err error
 }
 
-var errNoKey = problem.Refused("the keystore has no key to sign with").Then("add one with: indoubt wallet add --target NAME")
+var errNoKey = problem.BadInput("the keystore has no key to sign with").Then("add one with: indoubt wallet add --target NAME")
 
 func (k *keyring) usable(e *wallet.Entry) bool { return e != nil && k.unlocked[e.Address].err == nil }
 
 // why explains that no key is usable.
-func (k *keyring) why() error {
-	if k.failure != nil {
-		return k.failure
-	}
-	return errNoKey
-}
+func (k *keyring) why() error { return cmp.Or[error](k.failure, errNoKey) }
 
 func (k *keyring) unlock(e *wallet.Entry) (*ecdsa.PrivateKey, error) {
 	if e == nil {
@@ -56,6 +52,17 @@ func (k *keyring) unlock(e *wallet.Entry) (*ecdsa.PrivateKey, error) {
 		}
 	}
 	return u.key, u.err
+}
+
+// CheckPassphrase fails if the target has keys and the passphrase opens none of them. Call it before the first Pass.
+func (p *Publisher) CheckPassphrase() error {
+	entries, err := p.Keys.List()
+	for _, entry := range entries {
+		if _, err = p.keys.unlock(&entry); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 // content is the part of a transaction that a bump keeps.

@@ -17,7 +17,11 @@ func (r *round) takeStock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	last.waiting, last.hasRoom = !next.IsZero(), r.obstacle() == nil && r.room() > 0
+	why := r.obstacle()
+	last.waiting, last.hasRoom = !next.IsZero(), why == nil && r.room() > 0
+	if last.waiting && why != nil && why.code == lane.CodeWalletUnavailable {
+		r.fail(r.keys.why())
+	}
 	last.hasSlots = slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return len(w.Slots) > 0 && !r.lentOut(w) })
 	if last.open = 0; r.chain == nil {
 		if !last.waiting && !last.hasSlots && len(r.due) == 0 {

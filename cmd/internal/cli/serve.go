@@ -43,7 +43,7 @@ With --read-only no engine runs, and only --ssh and --http are served.`,
 				return err
 			}
 			in := v.installation
-			if err := v.askPassphrases(command.Context(), in); err != nil {
+			if err := v.unlockWallets(command.Context(), in); err != nil {
 				return err
 			}
 			return v.runEngine(command.Context(), in, f)

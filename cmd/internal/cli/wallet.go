@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -157,25 +158,27 @@ func (v *invocation) newPassphrase(ctx context.Context, p *publisher.Publisher) 
 	return passphrase, err
 }
 
-// askPassphrases asks before the engine starts, while someone is still at the terminal.
-func (v *invocation) askPassphrases(ctx context.Context, in *wiring.Installation) error {
-	if os.Getenv(wiring.EnvPassphrase) != "" || in.ReadOnly || !IsTerminal(v.In) {
-		return nil
-	}
+// unlockWallets tries each passphrase before the engine starts, while someone is still watching.
+// With none to try, the engine still runs: it can check and re-send what is already signed.
+func (v *invocation) unlockWallets(ctx context.Context, in *wiring.Installation) error {
 	for _, name := range in.TargetsOf(evm.Kind) {
 		p, err := publisherOf(in, name)
 		if err != nil {
 			return err
 		}
 		keys, _ := p.Keys.List() // the engine reports a keystore that cannot be read
-		if len(keys) == 0 {
+		if len(keys) == 0 || in.ReadOnly {
 			continue
 		}
-		if in.Passphrases[name], err = v.askSecret(ctx, "Passphrase for the wallets of "+name+": "); err != nil {
+		if os.Getenv(wiring.EnvPassphrase) == "" && !IsTerminal(v.In) {
+			v.log.Warn("nothing can be signed without the passphrase; set "+wiring.EnvPassphrase, "target", name)
+			continue
+		}
+		if in.Passphrases[name], err = v.passphrase(ctx, "Passphrase for the wallets of "+name+": "); err != nil {
 			return err
 		}
-		if _, err := keys[0].Unlock(in.Passphrases[name]); err != nil {
-			return err
+		if err := p.CheckPassphrase(); err != nil {
+			return fmt.Errorf("target %s: %w", name, err)
 		}
 	}
 	return nil
