@@ -59,6 +59,22 @@ func TestFoldMakesOneCauseOfLikeErrors(t *testing.T) {
 	}
 }
 
+func TestFoldKeepsWhatTellsCausesApart(t *testing.T) {
+	for input, want := range map[string]string{
+		"http://127.0.0.1:3000 answered HTTP 503: retry in 30s":    "# answered HTTP 503: retry in #",
+		"https://log2025-1.rekor.example:8443 answered HTTP 401":   "log2025-1.rekor.example:# answered HTTP 401",
+		"Response status code does not indicate success: 429 (x).": "Response status code does not indicate success: 429 (x).",
+		"request 7f3a failed with 504 Gateway Timeout":             "request # failed with 504 Gateway Timeout",
+		`HTTP/1.1 502 {"code":502,"id":417}`:                       `HTTP/# 502 {"code":502,"id":#}`,
+		"request 503 timed out after 500 ms, with 404 rows left":   "request # timed out after # ms, with # rows left",
+		"pod rekor-7f9c refused 512 MiB":                           "pod # refused # MiB",
+	} {
+		if got := text.Fold(input); got != want {
+			t.Errorf("Fold(%q) = %q, want %q", input, got, want)
+		}
+	}
+}
+
 func TestDecodeReadsWhatEditorsSave(t *testing.T) {
 	for _, file := range []string{"a=é", "\xef\xbb\xbfa=é", "\xff\xfea\x00=\x00\xe9\x00", "\xfe\xff\x00a\x00=\x00\xe9"} {
 		if got, err := text.Decode([]byte(file)); err != nil || string(got) != "a=é" {
@@ -74,7 +90,7 @@ func FuzzSafe(f *testing.F) {
 		if !utf8.ValidString(safe) || strings.ContainsFunc(safe, text.Unsafe) || utf8.RuneCountInString(safe) > text.MaxError {
 			t.Fatalf("Safe(%q) = %q", input, safe)
 		}
-		if folded := text.Fold(safe); !utf8.ValidString(folded) || strings.ContainsAny(folded, "0123456789") {
+		if folded := text.Fold(safe); !utf8.ValidString(folded) || strings.ContainsFunc(folded, text.Unsafe) {
 			t.Fatalf("Fold(%q) = %q", safe, folded)
 		}
 	})
