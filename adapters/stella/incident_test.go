@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -29,6 +30,7 @@ import (
 type incident struct {
 	*fixture
 	log       *rekorbox.Log
+	signer    *rekorbox.Signer
 	proxy     *fault.Proxy
 	worker    *sandbox.Worker
 	gate      *action.Gate
@@ -39,7 +41,7 @@ type incident struct {
 
 func newIncident(f *fixture, n int) *incident {
 	t, signer := f.t, rekorbox.NewSigner()
-	in := &incident{fixture: f, log: rekorbox.New()}
+	in := &incident{fixture: f, log: rekorbox.New(), signer: signer}
 	var err error
 	in.proxy, err = fault.Serve(in.log)
 	must(t, err)
@@ -166,6 +168,30 @@ func TestReadbackSettlesOnlyWhatIsProven(t *testing.T) {
 	if wantText(t, fmt.Sprint(report.Notes()), "envelope"); in.posts() != 0 {
 		t.Error("a readback submitted something")
 	}
+}
+
+func TestRowThatTheSearchMisses(t *testing.T) {
+	in := newIncident(newFixture(t), 0)
+	envelope := in.signer.Envelope([]byte("{}"))
+	_, err := in.log.AddUnindexed(envelope, in.signer.PEM())
+	must(t, err)
+	in.insert(sandbox.Row{Status: "dead_letter", Payload: envelope})
+	verifier := in.config.Verifier
+
+	in.config.Verifier = ""
+	in.attach()
+	plan := in.plan(job.Requeue, "state:held")
+	wantText(t, fmt.Sprint(plan.Tier, plan.Caveats()), "destructive", "can be missed and sent again", "Set verifier")
+	wantText(t, fmt.Sprint(in.do(job.Readback, "state:held").Notes()), "does not prove it absent", "set verifier")
+	in.wantRows(map[string]int{"dead_letter": 1})
+
+	in.config.Verifier = verifier
+	in.attach()
+	if said := fmt.Sprint(in.plan(job.Requeue, "state:held").Caveats()); strings.Contains(said, "verifier") {
+		t.Errorf("with a verifier, the plan still says %s", said)
+	}
+	in.do(job.Requeue, "state:held")
+	in.wantRows(map[string]int{"submitted": 1})
 }
 
 func TestAirGap(t *testing.T) {

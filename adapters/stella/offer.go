@@ -13,8 +13,8 @@ const applyBatch = 500
 // Offer says whether an action applies to a row, under the grants seen at the latest read.
 func (q *Queue) Offer(a job.Action, j *job.Job) job.Offer {
 	offer, grant := q.offer(a, j), grantFor(a)
-	if asks := a == job.Readback || offer.ReadFirst; asks && q.targets[j.Fields.Get("backend")] == "" {
-		offer.Caveat = strings.TrimSpace("Nothing will be checked: its backend has no target (set primary or mirror). " + offer.Caveat)
+	if a == job.Readback || offer.ReadFirst {
+		offer.Caveat = strings.TrimSpace(q.blindSpot(a, j) + " " + offer.Caveat)
 	}
 	missing := q.access.Load().lacks(grant)
 	switch {
@@ -24,6 +24,18 @@ func (q *Queue) Offer(a job.Action, j *job.Job) job.Offer {
 		return job.Offer{Action: a, OursOnly: true, Caveat: cmp.Or(offer.Caveat, "A proof is kept here, but not written to the row. "+missing)}
 	}
 	return job.Refuse(a, missing)
+}
+
+// blindSpot says what reading the row back cannot see, if the action would go wrong for it.
+func (q *Queue) blindSpot(a job.Action, j *job.Job) string {
+	switch {
+	case q.targets[j.Fields.Get("backend")] == "":
+		return "Nothing will be checked: its backend has no target (set primary or mirror)."
+	case a == job.Requeue && j.State == job.Held && q.verifier == "" && !j.Verdict.Is(job.Landed):
+		return "Unless its target has a verifier, a row that landed can be missed and sent again: " +
+			"Rekor v1's search lacks entries whose sender timed out. Set verifier to the signer's key first."
+	}
+	return ""
 }
 
 func grantFor(a job.Action) string {
@@ -91,7 +103,7 @@ func (q *Queue) Terms(a job.Action) job.Terms {
 		terms.DoesNot = []string{"Submit anything.", "Prove that an envelope is absent: one that is not found may still have landed."}
 	case job.Requeue:
 		terms.Does = []string{
-			"Reads back first where a target is known, and marks what landed as submitted.",
+			"Reads back first where a target is known, and marks what it proves as submitted.",
 			"Sets the rest to pending, with no attempts and due now, for Stella's worker.",
 		}
 		terms.DoesNot = []string{"Submit anything itself.", "Check anything if there is no target or it cannot be reached."}

@@ -37,13 +37,13 @@ const (
 var Blockers = job.Catalogue{
 	CodeDeadLetter: {
 		Summary:  "Stella gave up on it, but one of its attempts may have landed.",
-		Next:     "Fix the cause, then requeue: it reads back first, and skips what landed.",
+		Next:     "Fix the cause, then requeue: it reads back first, and skips what it proves.",
 		Category: job.MissingEvidence, Recommend: job.Requeue,
 		Missing: []string{"proof of whether an attempt is in the log"},
 	},
 	CodeOverdue: {
 		Summary:  "Stella's worker took it and never reported back. It may have landed.",
-		Next:     "Check the worker, then requeue: it reads back first, and skips what landed.",
+		Next:     "Check the worker, then requeue: it reads back first, and skips what it proves.",
 		Category: job.MissingEvidence, Recommend: job.Requeue,
 		Cause:   "no word from the worker",
 		Missing: []string{"proof of whether an attempt is in the log"},
