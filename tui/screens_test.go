@@ -122,6 +122,16 @@ func TestRepinAsksForKeysByName(t *testing.T) {
 	o.confirms("y", "1 landed")
 }
 
+// A Rekor target refuses any pin that is typed, so the form must lead on with none.
+func TestRepinCanLeaveTheKeysToTheTarget(t *testing.T) {
+	w := newWorld(t, console.Options{})
+	id := w.hold(1, fault.DropBefore())[0]
+	o := w.open()
+	o.does("2", "job-001")
+	o.does("K", "leave every field")
+	o.does("shift+tab enter", "Repin "+id.Short(), "DESTRUCTIVE")
+}
+
 func TestScrollingSortingAndRangesCoverTheWholeResult(t *testing.T) {
 	w := newWorld(t, console.Options{})
 	ids := append(w.queue(399, "zeta"), w.queue(1, "acme")...)

@@ -65,10 +65,6 @@ func (f *pinForm) submit() {
 			pins[field.Label] = value
 		}
 	}
-	if len(pins) == 0 {
-		f.s.Say(themes.Warning, "Give at least one new value.")
-		return
-	}
 	f.s.Swap(newPreview(f.s, f.on, action.Request{Action: job.Repin, Pins: pins}))
 }
 
@@ -80,6 +76,7 @@ func (f *pinForm) View(width, _ int) []ui.Line {
 	d := ui.Doc{Width: width, Lines: heading(f.s, "Repin: new verification keys", nil, width)}
 	if f.pins.Explain(&d, f.s.Now()); f.pins.Loaded() {
 		d.Say(themes.Text, "Fill in what has changed; an empty field keeps its pin. Take a key from its owner, never from the answer that failed to verify.")
+		d.Say(themes.Muted, "For a target with a trusted_root, update that file, and leave every field empty.")
 		d.Blank()
 		f.form.Write(&d)
 	}
