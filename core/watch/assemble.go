@@ -66,13 +66,22 @@ func (w *Watcher) view(state *queueState, asked time.Time) Queue {
 
 func (w *Watcher) nativeNotices(q *Queue) []job.Notice {
 	var notices []job.Notice
-	if len(w.team.Workers) == 0 {
-		notices = append(notices, job.Notice{Text: "No engine is running: start `indoubt serve` to send jobs.", Warning: q.Depth()+q.InFlight() > 0})
+	switch {
+	case len(w.team.Workers) > 0:
+	case q.Depth()+q.InFlight() > 0:
+		notices = append(notices, job.Notice{Text: "No engine is running: start `indoubt serve` to send jobs.", Warning: true})
+	case slices.ContainsFunc(q.Groups, w.engineWouldCheck):
+		notices = append(notices, job.Notice{Text: "No engine is running: `indoubt serve` would keep checking held jobs."})
 	}
 	for _, target := range q.Strays(func(name string) bool { return w.Targets.Named(name) != nil }) {
 		notices = append(notices, job.Notice{Text: fmt.Sprintf("Target %s has unfinished jobs, and is not in this configuration.", target), Warning: true})
 	}
 	return notices
+}
+
+func (w *Watcher) engineWouldCheck(g job.Group) bool {
+	target := w.Targets.Named(g.Target)
+	return g.State == job.Held && g.Count > 0 && target != nil && target.Watched
 }
 
 var severity = map[port.BreakerState]int{port.Closed: 1, port.HalfOpen: 2, port.Open: 3}

@@ -94,6 +94,29 @@ func TestFlowAndTimeToDrain(t *testing.T) {
 	}
 }
 
+func TestAnEngineIsMissedOnlyWhenItHasWork(t *testing.T) {
+	for style, onceHeld := range map[model.Style]string{model.Witness: "[]", model.Tiled: "keep checking"} {
+		log := &model.Log{Name: "log", Style: style, OnSend: model.Always(model.LostReply)}
+		r := adaptertest.NewRig(t, console.Options{}, log.Target())
+		says := func(want string) {
+			t.Helper()
+			r.Wait(time.Minute) // past the heartbeat of the engine that did the work
+			if got := fmt.Sprint(r.Status(t.Context()).Queues[0].Notices); !strings.Contains(got, want) {
+				t.Errorf("the notices are %s, want %q", got, want)
+			}
+		}
+		says("[]")
+		submit(r, 0, 1)
+		says("to send jobs")
+		if _, err := r.Engine.Pass(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		says(onceHeld)
+		r.Confirm(r.Preview(job.Readback, "queue:native"))
+		says("[]")
+	}
+}
+
 // remote is an attached queue that can fail or hang, and counts its listings.
 type remote struct {
 	port.Queue

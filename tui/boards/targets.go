@@ -63,12 +63,11 @@ func (t *targets) explain(d *ui.Doc, target *watch.Target) {
 	d.Labelled("Probe", 9, themes.Danger, target.Error)
 	d.Labelled("Sending", 9, themes.Warning, target.SendError)
 	writePauses(d, t.s, func(p port.Pause) bool { return p.Target == target.Name })
-	d.Section("Workers")
+	if len(snapshot.Workers) > 0 {
+		d.Section("Workers")
+	}
 	for _, worker := range snapshot.Workers {
 		d.Add(ui.Spaced(2, ui.Text("  "+worker.Name), ui.Muted("up "+ui.Age(snapshot.At, worker.Started)+", seen "+ui.Age(snapshot.At, worker.Seen)+" ago")))
-	}
-	if len(snapshot.Workers) == 0 {
-		d.Say(themes.Muted, "  No engine is running. `indoubt serve` sends the native queue's jobs.")
 	}
 }
 

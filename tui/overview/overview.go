@@ -136,7 +136,7 @@ func (o *Screen) firstRun(width, height int) []ui.Line {
 	d := ui.Doc{Width: width}
 	d.Section("Nothing is attached yet")
 	d.Say(themes.Text, "indoubt shows jobs whose write may or may not have landed, gets proof of what happened, and lets you act safely. Attaching a queue only reads it.")
-	d.Say(themes.Muted, "No engine is running. For jobs of your own, see `indoubt enqueue` and `indoubt serve`.")
+	d.Say(themes.Muted, "For jobs of your own, see `indoubt enqueue` and `indoubt serve`.")
 	d.Blank()
 	if o.welcome == nil {
 		d.Say(themes.Text, "Queues are attached in the server's configuration.")

@@ -100,7 +100,7 @@ func standing(q *watch.Queue, now time.Time, roomy bool) ui.Line {
 
 // targets draws each target's health, run together, under a rule that counts the workers.
 func targets(snapshot *watch.Snapshot, width, most int) []ui.Line {
-	workers := ui.Muted("no worker running")
+	var workers ui.Line
 	if n := len(snapshot.Workers); n > 0 {
 		workers = ui.Muted(text.Count(n, "worker"))
 	}

@@ -149,7 +149,7 @@ func TestServeSendsUntilItIsStopped(t *testing.T) {
 	if err := p.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
-	if p.wantExit(0); !strings.Contains(succeed(t, "status"), "No engine is running") {
+	if p.wantExit(0); strings.Contains(succeed(t, "status"), "engine running") {
 		t.Error("the engine did not withdraw its heartbeat")
 	}
 }
