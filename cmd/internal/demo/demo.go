@@ -6,6 +6,7 @@ package demo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed" // for the configuration
 	"errors"
@@ -190,7 +191,8 @@ func (d *Demo) send(ctx context.Context, target string, n int) error {
 	if err := d.enqueue(ctx, target, n); err != nil {
 		return err
 	}
-	for tried := 0; tried < n; tried += d.worker.Targets.Named(target).Batch {
+	perPass := cmp.Or(d.worker.Targets.Named(target).Batch, n) // an EVM target has no batches
+	for tried := 0; tried < n; tried += perPass {
 		if err := d.pass(ctx); err != nil {
 			return err
 		}
