@@ -75,6 +75,8 @@ func (r *Report) Summary() string {
 func (r *Report) Err() error {
 	counts := r.Counts()
 	switch {
+	case r.Proposed:
+		return problem.Refused("run %s waits for approval, and nothing is done yet", r.Run).Then("ask a different admin to run `indoubt approve %s`", r.Run)
 	case slices.ContainsFunc(r.Outcomes, func(o JobOutcome) bool { return o.Unreachable && o.Result != job.Applied }):
 		return problem.Unreachable("%s", r.Summary())
 	case r.Untouched > 0 || counts[job.Applied]+counts[job.Skipped] < len(r.Outcomes):

@@ -54,6 +54,9 @@ func (b *batch) attached() bool { return b.source.Kind != job.NativeQueue }
 // apply loads, reads back, writes to our store, and then to the source.
 // It returns an error only before the source was written to.
 func (b *batch) apply(ctx context.Context) (outcomes []JobOutcome, err error) {
+	if b.plan.Successor != nil {
+		return b.addSuccessor(ctx)
+	}
 	var marks map[job.ID]job.Mark
 	if b.attached() {
 		// Read before the jobs, so that a repin in between makes our own mark stale and stops the promotion.

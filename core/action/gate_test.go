@@ -319,3 +319,57 @@ func TestARefusedSupersedeIsOnTheJobsRecordAsFailed(t *testing.T) {
 		t.Errorf("the job's entries: %+v", entries)
 	}
 }
+
+func TestSupersedingWaitsForASecondAdmin(t *testing.T) {
+	r, log, ids := incident(t, model.Witness, console.Options{TwoAdmins: true}, "lost", "landed", "fine")
+	ada, cy := r.Console, r.As("cy", job.Admin)
+	approve := func() *action.Report {
+		t.Helper()
+		plan, err := cy.Recall(t.Context(), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := ada.Apply(t.Context(), plan, action.Confirmation{Phrase: plan.Phrase(), Reason: "mine"}, nil); err == nil {
+			t.Fatal("the proposer approved it")
+		}
+		r.Console = cy
+		defer func() { r.Console = ada }()
+		return r.Confirm(plan)
+	}
+	supersede := func(payload string, old job.ID) native.Receipt {
+		t.Helper()
+		receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Submission: job.Submission{Payload: []byte(payload)}, Supersedes: old}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return receipts[0]
+	}
+	propose := func(payload string, old job.ID) {
+		t.Helper()
+		leaves, receipt := log.Leaves(payload), supersede(payload, old)
+		if r.Work(); receipt.Err == nil || !strings.Contains(receipt.Err.Error(), "waits for approval") || log.Leaves(payload) != leaves {
+			t.Fatalf("superseding %s did not wait: %+v", payload, receipt)
+		}
+	}
+	if supersede("lost", ids[0]).Err == nil || len(r.Status(t.Context()).Runs) != 0 {
+		t.Fatal("superseding a held job was proposed")
+	}
+	for i, a := range []job.Action{job.ClearJob, job.ClearJob, job.Purge} {
+		r.Act(a, ids[i])
+		approve()
+	}
+
+	propose("lost", job.ID(ids[0].Short()))
+	expect(t, approve(), "1 applied")
+	repeat := supersede("lost", ids[0])
+	if r.Work(); repeat.Err != nil || repeat.Created || r.Job(repeat.ID).State != job.Done || log.Leaves("lost") != 1 {
+		t.Errorf("after approval: %+v, with %d leaves", repeat, log.Leaves("lost"))
+	}
+
+	propose("landed", ids[1])
+	r.Act(job.Readback, ids[1])
+	expect(t, approve(), "1 changed")
+
+	propose("fine", ids[2])
+	expect(t, approve(), "1 applied")
+}

@@ -39,6 +39,8 @@ type Plan struct {
 	Items  []Item     `json:"items,omitempty"`
 	Scope  Scope      `json:"scope,omitzero"`
 	Pins   job.Pins   `json:"pins,omitempty"`
+	// Successor is set for job.Supersede, whose one item is the old job.
+	Successor *Successor `json:"successor,omitempty"`
 	job.Terms
 	// Endpoints are named by the jobs and by no target. Each is contacted only if the confirmation allows it.
 	Endpoints []Endpoint `json:"endpoints,omitempty"`

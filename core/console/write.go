@@ -2,16 +2,12 @@ package console
 
 import (
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/indoubt/indoubt/core/action"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
-	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/reverify"
-	"github.com/indoubt/indoubt/core/text"
 )
 
 // changed makes every viewer see a write at once.
@@ -88,42 +84,7 @@ func (c *Console) Split(targetName string, file []byte) ([][]byte, error) {
 	return [][]byte{file}, nil
 }
 
-// Enqueue admits items to a target, and answers for each. After an error, no job was created.
-// Superseding makes a second effect possible, so it takes an admin, and is audited.
-func (c *Console) Enqueue(ctx context.Context, targetName string, items []native.Item) (receipts []native.Receipt, err error) {
-	queue := c.system.queues.Native
-	target, err := queue.Target(targetName)
-	if err = errors.Join(err, c.gate.Permit("enqueue", job.Routine)); err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(items, func(item native.Item) bool { return item.Supersedes != "" }) {
-		return queue.Enqueue(ctx, target, items), nil
-	}
-	if err := c.gate.Permit("supersede", job.Destructive); err != nil {
-		return nil, err
-	}
-	for _, item := range items {
-		var receipt native.Receipt
-		enqueue := func() error {
-			receipt = queue.Enqueue(ctx, target, []native.Item{item})[0]
-			return receipt.Err
-		}
-		if item.Supersedes == "" {
-			receipt.Err = enqueue()
-		} else {
-			receipt.Err = c.gate.Do(ctx, c.superseding(ctx, item), enqueue)
-		}
-		receipts = append(receipts, receipt)
-	}
-	return receipts, nil
-}
-
-// superseding is the deed for an item, filed under the old job's whole id if that job is still stored.
-func (c *Console) superseding(ctx context.Context, item native.Item) action.Deed {
-	old := job.Ref{Queue: job.NativeQueue, ID: item.Supersedes}
-	scope := query.Filter{}.With(query.Queue, old.Queue).With(query.ID, string(old.ID))
-	if j, err := c.system.queues.Find(ctx, scope, string(old.ID)); err == nil {
-		old = j.Ref()
-	}
-	return action.Deed{Name: "supersede", Tier: job.Destructive, Job: old, Summary: "enqueue " + text.Line(item.Label) + " again"}
+// Enqueue admits items to a target; see action.Gate.Enqueue.
+func (c *Console) Enqueue(ctx context.Context, targetName string, items []native.Item) ([]native.Receipt, error) {
+	return c.gate.Enqueue(ctx, targetName, items)
 }

@@ -14,6 +14,8 @@ const (
 	Repin    Action = "repin"
 	Pause    Action = "pause"
 	Resume   Action = "resume"
+	// Supersede is asked for with an enqueue, and offered on no job.
+	Supersede Action = "supersede"
 )
 
 // Actions lists those that take jobs.

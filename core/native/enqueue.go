@@ -120,7 +120,7 @@ func (q *Queue) freeze(ctx context.Context, target *port.Target, items []Item, r
 	for first := range workers {
 		freezing.Go(func() {
 			for i := first; i < len(items); i += workers {
-				records[i], receipts[i].Err = q.admit(ctx, target, items[i], now)
+				records[i], receipts[i].Err = q.Admit(ctx, target, items[i], now)
 			}
 		})
 	}
@@ -152,7 +152,8 @@ func (q *Queue) enqueue(ctx context.Context, in *intake) {
 	}
 }
 
-func (q *Queue) admit(ctx context.Context, target *port.Target, item Item, now time.Time) (job.Record, error) {
+// Admit returns the record that Enqueue would store for an item. It writes nothing.
+func (q *Queue) Admit(ctx context.Context, target *port.Target, item Item, now time.Time) (job.Record, error) {
 	if utf8.RuneCountInString(item.Tenant) > MaxName || text.Line(item.Tenant) != item.Tenant {
 		return job.Record{}, problem.BadInput("a tenant is plain text of at most %d characters", MaxName)
 	}

@@ -226,8 +226,7 @@ func (v *invocation) report(plan *action.Plan, report *action.Report) error {
 func unfinished(report *action.Report, plan *action.Plan) error {
 	switch err := report.Err(); {
 	case report.Proposed:
-		return problem.Refused("run %s waits for approval, and nothing is done yet", report.Run).
-			Then("ask a different admin to run `indoubt approve %s`", report.Run)
+		return err
 	case report.Untouched > 0:
 		return problem.Refused("stopped: %s", report.Summary()).Then("go on with `indoubt continue %s`", report.Run)
 	case err != nil && plan.Empty():
