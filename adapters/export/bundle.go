@@ -15,7 +15,6 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
-	"github.com/indoubt/indoubt/core/text"
 )
 
 // MaxJobs is the most jobs in one incident bundle.
@@ -49,16 +48,6 @@ type bundledEvidence struct {
 	File string `json:"file"`
 }
 
-// Shareable returns the detail without the parts of its endpoint's URL in which a secret could be.
-func Shareable(d console.Detail) console.Detail {
-	if d.Subject != nil {
-		subject := *d.Subject
-		subject.Endpoint = text.Redact(subject.Endpoint)
-		d.Subject = &subject
-	}
-	return d
-}
-
 // WriteBundle writes an incident bundle: a zip file if path ends in .zip, and otherwise a folder.
 // It replaces nothing, and leaves nothing if it fails.
 func WriteBundle(ctx context.Context, c *console.Console, refs []job.Ref, path string) (err error) {
@@ -86,7 +75,7 @@ func WriteBundle(ctx context.Context, c *console.Console, refs []job.Ref, path s
 		for i, detail := range details {
 			if detail == nil {
 				b.report.vanished = append(b.report.vanished, some[i])
-			} else if err := b.addJob(Shareable(*detail)); err != nil {
+			} else if err := b.addJob(*detail); err != nil {
 				return err
 			}
 		}
@@ -116,7 +105,8 @@ func (b *bundler) addJob(d console.Detail) error {
 	if d.Subject != nil && d.Subject.Payload != nil {
 		line.PayloadFile = folder + "payload"
 		errs = append(errs, b.out.add(line.PayloadFile, d.Subject.Payload))
-		d.Subject.Payload = nil
+		subject := *d.Subject // a detail may be shared with a screen
+		subject.Payload, line.Subject = nil, &subject
 	}
 	for i, e := range d.Evidence {
 		line.Evidence = append(line.Evidence, bundledEvidence{Evidence: e, File: folder + fileName(i+1, e.Basis)})

@@ -3,7 +3,6 @@ package action
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,13 +60,6 @@ type Item struct {
 	Label   string      `json:"label,omitempty"`
 	Refusal string      `json:"refusal,omitempty"`
 	Caveat  string      `json:"caveat,omitempty"`
-}
-
-// Endpoint is a URL that a job names, with the keys that its answers must verify against.
-type Endpoint struct {
-	URL  string     `json:"url"`
-	Pins []job.Pins `json:"pins"`
-	Jobs int        `json:"jobs"`
 }
 
 // Applicable returns the items to which the action applies.
@@ -146,7 +138,7 @@ func (g *Gate) Plan(ctx context.Context, r Request) (*Plan, error) {
 	if !slices.Contains(job.Actions, r.Action) {
 		return nil, problem.BadInput("there is no action %q", r.Action)
 	}
-	b := planner{gate: g, limit: r.Limit, seen: map[job.Ref]bool{}, byTarget: map[origin][]job.ID{}}
+	b := planner{gate: g, limit: r.Limit, seen: map[job.Ref]bool{}}
 	b.plan = Plan{Action: r.Action, Tier: job.Routine, Pins: r.Pins, Bulk: len(r.Jobs) != 1}
 	if len(r.Jobs) == 0 {
 		if err := b.selectMatches(ctx, r.Filter); err != nil {
@@ -159,9 +151,7 @@ func (g *Gate) Plan(ctx context.Context, r Request) (*Plan, error) {
 		}
 	}
 	b.plan.NeedsApproval = g.TwoAdmins && b.plan.Tier == job.Destructive
-	if r.Action == job.Readback {
-		b.findEndpoints(ctx)
-	}
+	b.plan.Endpoints = g.endpoints(ctx, &b.plan)
 	return &b.plan, nil
 }
 
@@ -172,14 +162,7 @@ type planner struct {
 	limit      int
 	applicable int
 	seen       map[job.Ref]bool
-	origins    []origin
-	byTarget   map[origin][]job.ID
-}
-
-// origin is where applicable jobs live and go.
-type origin struct {
-	source *port.Attached
-	target string
+	sources    []*port.Attached // those whose terms the plan has
 }
 
 func (b *planner) selectMatches(ctx context.Context, f query.Filter) error {
@@ -219,13 +202,11 @@ func (b *planner) add(j *job.Job) bool {
 	if plan.Action.TierFor(j.State) == job.Destructive {
 		plan.Tier = job.Destructive
 	}
-	from := origin{b.gate.Queues.Owner(j), j.Target}
-	if b.byTarget[from] == nil {
-		b.origins = append(b.origins, from)
-		terms := from.source.Queue.Terms(plan.Action)
+	if source := b.gate.Queues.Owner(j); !slices.Contains(b.sources, source) {
+		b.sources = append(b.sources, source)
+		terms := source.Queue.Terms(plan.Action)
 		plan.Does, plan.DoesNot = union(plan.Does, terms.Does), union(plan.DoesNot, terms.DoesNot)
 	}
-	b.byTarget[from] = append(b.byTarget[from], j.ID)
 	b.applicable++
 	return b.applicable != b.limit
 }
@@ -237,41 +218,4 @@ func union(lines, more []string) []string {
 		}
 	}
 	return lines
-}
-
-// findEndpoints loads jobs to see what they name. Since a load can cost a request to
-// a struggling source, the first few jobs for each target decide whether the rest are read.
-func (b *planner) findEndpoints(ctx context.Context) {
-	const sample = 3
-	if b.gate.Remote {
-		return
-	}
-	for _, from := range b.origins {
-		ids := b.byTarget[from]
-		first := from.source.Queue.Load(ctx, ids[:min(sample, len(ids))])
-		if !slices.ContainsFunc(first, func(l port.Result[job.Job]) bool { return l.Value.Subject != nil && l.Value.Subject.Endpoint != "" }) {
-			continue
-		}
-		for some := range slices.Chunk(ids, 1000) {
-			for _, loaded := range from.source.Queue.Load(ctx, some) {
-				if b.gate.reconciler().NeedsLeave(loaded.Value.Subject) {
-					b.addEndpoint(loaded.Value.Subject)
-				}
-			}
-		}
-	}
-}
-
-func (b *planner) addEndpoint(s *job.Subject) {
-	i := slices.IndexFunc(b.plan.Endpoints, func(e Endpoint) bool { return port.SameEndpoint(e.URL, s.Endpoint) })
-	if i < 0 {
-		i, b.plan.Endpoints = len(b.plan.Endpoints), append(b.plan.Endpoints, Endpoint{URL: s.Endpoint})
-	}
-	endpoint := &b.plan.Endpoints[i]
-	endpoint.Jobs++
-	for _, pins := range append([]job.Pins{s.Pins}, s.Repins...) {
-		if !slices.ContainsFunc(endpoint.Pins, func(known job.Pins) bool { return maps.Equal(known, pins) }) {
-			endpoint.Pins = append(endpoint.Pins, pins)
-		}
-	}
 }

@@ -50,6 +50,7 @@ func (g *Gate) Recall(ctx context.Context, runID string) (*Plan, error) {
 			return nil, problem.BadInput("run %s acts on queue %q, which is not attached", status.ID, item.Queue)
 		}
 	}
+	plan.Endpoints = g.endpoints(ctx, plan) // the trail has them without their secrets
 	plan.Follows = &status
 	plan.NeedsApproval = g.TwoAdmins && plan.Tier == job.Destructive && !status.Approved && status.Status != job.AwaitingApproval
 	return plan, nil

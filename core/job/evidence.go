@@ -12,10 +12,11 @@ type Pins map[string]string
 // Subject is all that a prover needs to know about a job. A queue builds it and
 // a target's prover reads it, so neither needs the other's state.
 type Subject struct {
-	Kind     string `json:"kind"`               // the kind of target, which picks the prover
-	Target   string `json:"target,omitempty"`   // a configured target's name, if the job has one
-	Endpoint string `json:"endpoint,omitempty"` // the URL that an attached job names; contacted only with leave
-	Key      string `json:"key,omitempty"`      // the effect key
+	Kind   string `json:"kind"`             // the kind of target, which picks the prover
+	Target string `json:"target,omitempty"` // a configured target's name, if the job has one
+	// Endpoint is the URL that an attached job names, contacted only with leave. It is never written out, since its path may be a secret.
+	Endpoint string `json:"-"`
+	Key      string `json:"key,omitempty"` // the effect key
 	// Content is a digest of the job's meaning, for targets whose key does not fix it.
 	// The same key with other content is refused.
 	Content string `json:"content,omitempty"`

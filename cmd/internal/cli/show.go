@@ -13,7 +13,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/indoubt/indoubt/adapters/export"
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
@@ -45,7 +44,7 @@ a job's id, or of its key, digest, UUID or transaction hash.`,
 		case piece > 0:
 			v.out.body(d.Evidence[piece-1].Body)
 		case v.json:
-			err = v.out.object(export.Shareable(*d))
+			err = v.out.object(d)
 		default:
 			v.out.detail(d, c.Now())
 			v.out.evidence(d.Evidence, raw)
