@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/indoubt/indoubt/adapters/export"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -159,5 +159,5 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) *refusal {
 func answer(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+	_ = export.NewJSONLines(w).Write(body) // it fails only if the client has gone
 }

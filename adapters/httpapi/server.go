@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/indoubt/indoubt/adapters/setting"
@@ -19,10 +20,11 @@ import (
 )
 
 const (
-	defaultRate    = 50
-	defaultBurst   = 100
-	defaultMaxBody = 4 << 20
-	defaultTimeout = 30 * time.Second
+	defaultMaxConnections = 1024
+	defaultRate           = 50
+	defaultBurst          = 100
+	defaultMaxBody        = 4 << 20
+	defaultTimeout        = 30 * time.Second
 
 	maxHeader     = 32 << 10
 	headerTimeout = 5 * time.Second
@@ -40,6 +42,8 @@ type Config struct {
 	Rate    float64 `toml:"rate"`
 	Burst   int     `toml:"burst"`
 	MaxBody int64   `toml:"max_body"` // in bytes
+	// MaxConnections bounds those that are open at once, whoever holds them.
+	MaxConnections int `toml:"max_connections"`
 	// Timeout is how long a client may take to send a request, or to read an answer.
 	Timeout setting.Duration `toml:"timeout"`
 	TLSCert setting.Path     `toml:"tls_cert"`
@@ -56,31 +60,40 @@ type Backend struct {
 
 // Server is a listening HTTP server.
 type Server struct {
-	backend  Backend
-	log      *slog.Logger
-	callers  callers
-	maxBody  int64
-	listener net.Listener
-	http     *http.Server
+	backend        Backend
+	log            *slog.Logger
+	callers        callers
+	maxBody        int64
+	listener       net.Listener
+	http           *http.Server
+	maxConnections int64
+	connections    atomic.Int64
 	// unheard holds the connections with a request under way that no handler has seen.
 	unheard sync.Map
 }
 
 // Listen checks the configuration, and binds the address.
 func Listen(address string, c Config, backend Backend, log *slog.Logger) (*Server, error) {
-	if c.Rate < 0 || c.Burst < 0 || c.MaxBody < 0 {
-		return nil, problem.BadInput("http.rate, http.burst and http.max_body cannot be negative")
+	if c.Rate < 0 || c.Burst < 0 || c.MaxBody < 0 || c.MaxConnections < 0 {
+		return nil, problem.BadInput("http.rate, http.burst, http.max_body and http.max_connections cannot be negative")
 	}
 	callers, err := newCallers(c)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{backend: backend, log: log, callers: callers, maxBody: cmp.Or(c.MaxBody, defaultMaxBody)}
+	s := &Server{
+		backend: backend, log: log, callers: callers,
+		maxBody: cmp.Or(c.MaxBody, defaultMaxBody), maxConnections: int64(cmp.Or(c.MaxConnections, defaultMaxConnections)),
+	}
 	timeout := c.Timeout.Or(defaultTimeout)
 	s.http = &http.Server{
 		Handler: s.routes(), MaxHeaderBytes: maxHeader, IdleTimeout: idleTimeout,
 		ReadHeaderTimeout: min(headerTimeout, timeout), ReadTimeout: timeout, WriteTimeout: 2*timeout + storeTimeout,
-		ConnState: s.noteUnheard, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			s.limit(conn, state)
+			s.noteUnheard(conn, state)
+		},
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	if s.listener, err = listen(address, c); err != nil {
 		return nil, err
@@ -150,6 +163,17 @@ func (s *Server) Serve(ctx context.Context) error {
 		return err
 	}
 	return s.http.Close()
+}
+
+// limit closes a connection that is one too many. netutil.LimitListener would leave its client waiting, with nothing in the log.
+func (s *Server) limit(conn net.Conn, state http.ConnState) {
+	switch {
+	case state == http.StateClosed:
+		s.connections.Add(-1)
+	case state == http.StateNew && s.connections.Add(1) > s.maxConnections:
+		s.log.Warn("http refused", "from", conn.RemoteAddr().String(), "why", "too many connections", "max_connections", s.maxConnections)
+		conn.Close()
+	}
 }
 
 // noteUnheard logs the requests that net/http turns away by itself.

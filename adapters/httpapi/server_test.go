@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -85,6 +87,31 @@ func TestSlowAndMalformedClients(t *testing.T) {
 	f.log.Await(t, "took too long")
 	f.log.Await(t, "malformed, too large or too slow")
 	f.wantJobs(0)
+}
+
+func TestConnectionLimit(t *testing.T) {
+	f := newFixture(t, httpapi.Config{MaxConnections: 1})
+	first, err := net.Dial("tcp", f.address)
+	must(t, err)
+	defer first.Close()
+	if answer := f.raw(""); answer != "" {
+		t.Errorf("one connection too many got %q", answer)
+	}
+	f.log.Await(t, "too many connections")
+	fmt.Fprint(first, "GET /healthz HTTP/1.0\r\n\r\n")
+	if answer, err := io.ReadAll(first); err != nil || !strings.HasSuffix(string(answer), "ok\n") {
+		t.Errorf("the first got %q, %v", answer, err)
+	}
+	// A place is freed just after its client sees the close.
+	for deadline := time.Now().Add(20 * time.Second); ; {
+		response, err := http.Get("http://" + f.address + "/healthz")
+		if err == nil {
+			response.Body.Close()
+			break
+		} else if time.Now().After(deadline) {
+			t.Fatalf("no place was freed: %v", err)
+		}
+	}
 }
 
 var quiet = slog.New(slog.DiscardHandler)

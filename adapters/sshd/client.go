@@ -62,7 +62,7 @@ func (s *Server) admit(ctx ssh.Context, conn net.Conn) net.Conn {
 			anonymous++
 		}
 	}
-	if s.closed || len(s.clients) >= s.maxConnections || anonymous > s.maxConnections/2 {
+	if s.closed || len(s.clients) >= s.maxConnections || anonymous >= max(s.maxConnections/2, 1) {
 		s.refused(conn.RemoteAddr(), "too many connections")
 		return nil
 	}

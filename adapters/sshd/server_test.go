@@ -215,6 +215,18 @@ func TestConnectionLimit(t *testing.T) {
 	f.want(f.ssh("", "status"), 3, "ann viewer")
 }
 
+func TestOneHostFillsOnlyHalfOfThePlacesWithoutLoggingIn(t *testing.T) {
+	f := newFixture(t, sshd.Config{MaxConnections: 4})
+	for n := range 3 {
+		conn, err := net.Dial("tcp", f.address)
+		must(t, err)
+		defer conn.Close()
+		if _, err := conn.Read(make([]byte, 1)); (err == nil) != (n < 2) {
+			t.Fatalf("connection %d: %v", n+1, err)
+		}
+	}
+}
+
 func TestJunkIsRefusedAndLogged(t *testing.T) {
 	f := newFixture(t, sshd.Config{})
 	conn, err := net.Dial("tcp", f.address)
