@@ -63,8 +63,9 @@ func (c *Console) Do(ctx context.Context, deed action.Deed, work func() error) e
 // Verification is the configured policy, to run as it is or to vary.
 func (c *Console) Verification() reverify.Policy { return c.system.options.Verification }
 
-// Reverify runs a verification now.
+// Reverify runs a verification now. An attached job that it proves is no longer only its source's claim.
 func (c *Console) Reverify(ctx context.Context, p reverify.Policy) (report reverify.Report, err error) {
+	p.Mark = true
 	err = c.Do(ctx, action.Deed{Name: "reverify", Tier: job.Routine}, func() (err error) {
 		report, err = c.system.verifier.Run(ctx, p)
 		return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/queues"
@@ -26,6 +27,9 @@ type Policy struct {
 	MaxSkew    time.Duration // between the job's own lifetime and the log's time for it
 	Offline    bool          // use stored proofs only
 	Scope      query.Filter  `toml:"-"` // narrows one run
+	// Mark has the run record its proofs on attached jobs, which then no longer read as claims. Scheduled
+	// runs do not: marks are held in memory and never deleted, so they must not grow by themselves.
+	Mark bool `toml:"-"`
 }
 
 // DefaultPolicy checks a tenth of the last 90 days, up to 1,000 entries, daily at 03:00 UTC.
@@ -126,6 +130,10 @@ func (v *Verifier) sample(ctx context.Context, p Policy, report *Report) (map[gr
 func (v *Verifier) verify(ctx context.Context, p Policy, g group, ids []job.ID, report *Report) error {
 	started := time.Now()
 	reconciler := reconcile.Reconciler{Store: v.Store, Targets: v.Targets}
+	marks, err := v.Store.Marks(ctx, g.queue) // before the jobs, so that a repin in between makes our own mark stale
+	if err != nil {
+		return err
+	}
 	var unread error
 	var jobs []job.Job
 	var cases []*reconcile.Case
@@ -156,18 +164,25 @@ func (v *Verifier) verify(ctx context.Context, p Policy, g group, ids []job.ID, 
 			return err
 		}
 	}
-	var batch port.Batch
+	settlement := native.Settlement{Store: v.Store}
 	for i, c := range cases {
 		report.EntryTimes = append(report.EntryTimes, time.Since(started)/time.Duration(len(cases)))
 		finding, failed := judge(p, &jobs[i], c, report)
-		if failed {
-			report.Failures, batch.Docs = append(report.Failures, finding), append(batch.Docs, port.FindingDoc(finding))
+		landed := c.Verdict.Is(job.Landed)
+		if failed || landed && !proven[i] { // a first proof is what later runs check consistency against
+			settlement.Batch.Evidence = append(settlement.Batch.Evidence, c.Unarchived()...)
 		}
-		if failed || !proven[i] && c.Verdict.Is(job.Landed) { // a first proof is what later runs check consistency against
-			batch.Evidence = append(batch.Evidence, c.Unarchived()...)
+		switch {
+		case failed:
+			report.Failures = append(report.Failures, finding)
+			settlement.Raise(finding)
+		case p.Mark && landed && g.queue != job.NativeQueue && !jobs[i].Verdict.Is(job.Landed):
+			mark := marks[c.Ref.ID]
+			mark.Queue, mark.ID, mark.Verdict = g.queue, c.Ref.ID, c.Verdict.Brief()
+			settlement.Batch.Marks = append(settlement.Batch.Marks, mark)
 		}
 	}
-	_, err := v.Store.Commit(ctx, batch)
+	_, err = settlement.Commit(ctx)
 	return errors.Join(unread, err)
 }
 
@@ -185,8 +200,9 @@ func (v *Verifier) recheck(ctx context.Context, target *port.Target, cases []*re
 		if len(c.Verdict.Heads) > 0 {
 			report.RootChecks++
 		}
-		c.Add(job.FromTarget, v.Store.Now(), answer.Value.Evidence)
 		c.Verdict = answer.Value.Verdict
+		c.Verdict.At = v.Store.Now()
+		c.Add(job.FromTarget, c.Verdict.At, answer.Value.Evidence)
 	}
 }
 

@@ -116,6 +116,22 @@ func TestASourcesClaimIsCheckedAndItsFirstProofKept(t *testing.T) {
 	expect(t, r, offline, "1 verified, 0 skipped")
 }
 
+func TestOnlyAnOperatorsRunMarksAClaimAsProven(t *testing.T) {
+	queue := &model.Queue{Name: "theirs"}
+	r, log := landed(t, 0, queue.Attached())
+	queue.Marks = r.Store
+	queue.Add("true", job.Done, log.Log, r.Now())
+	queue.Add("false", job.Done, log.Log, r.Now())
+	log.Send(t.Context(), []job.Subject{{Key: "true"}})
+	proven := func(id job.ID) bool { return adaptertest.Load(t, queue, id).Verdict.Is(job.Landed) }
+	if report, err := r.System.Verifier().Run(t.Context(), everything); err != nil || report.Verified != 1 || proven("true") {
+		t.Fatalf("a scheduled run: %+v, %v", report, err)
+	}
+	if expect(t, r, everything, "1 verified, 0 skipped, not-found"); !proven("true") || proven("false") {
+		t.Errorf("the true claim is proven: %t; the false one: %t", proven("true"), proven("false"))
+	}
+}
+
 // unloadable lists its jobs, and then goes down.
 type unloadable struct{ *model.Queue }
 
