@@ -131,7 +131,7 @@ func (c *Console) Find(ctx context.Context, scope query.Filter, name string) (jo
 func (c *Console) catchUp(ctx context.Context) {
 	if !c.gate.ReadOnly && !c.system.reads.enabled.Load() {
 		_, _ = native.ExpireLeases(ctx, c.gate.Store, c.gate.Targets)
-		c.system.keepCleared(ctx)
+		c.system.FinishClears(ctx)
 	}
 }
 

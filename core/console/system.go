@@ -61,15 +61,7 @@ func (s *System) Watch(ctx context.Context) {
 		running.Go(func() {
 			engine.New(engine.Options{Store: s.options.Store, Targets: s.options.Targets}).WatchCleared(ctx)
 		})
-		running.Go(func() {
-			for ctx.Err() == nil {
-				s.keepCleared(ctx)
-				select {
-				case <-ctx.Done():
-				case <-time.After(keepInterval):
-				}
-			}
-		})
+		running.Go(func() { s.KeepCleared(ctx) })
 	}
 	s.reads.enabled.Store(true)
 	defer s.reads.enabled.Store(false)
@@ -80,7 +72,19 @@ func (s *System) Watch(ctx context.Context) {
 // keepInterval is how often clears that were cut off are looked for, and how long one look may take.
 const keepInterval = 10 * time.Second
 
-func (s *System) keepCleared(ctx context.Context) {
+// KeepCleared repeats FinishClears until ctx ends.
+func (s *System) KeepCleared(ctx context.Context) {
+	for ctx.Err() == nil {
+		s.FinishClears(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(keepInterval):
+		}
+	}
+}
+
+// FinishClears keeps each job that its source deleted for a clear-job which was then cut off. Until it is kept, nothing watches it.
+func (s *System) FinishClears(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, keepInterval)
 	defer cancel()
 	_ = s.queues.KeepCleared(ctx) // what is left is tried again, and a queue that is down shows as stale

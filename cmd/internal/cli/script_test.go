@@ -14,15 +14,23 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/indoubt/indoubt/adapters/adaptertest"
+	"github.com/indoubt/indoubt/adapters/config"
 	"github.com/indoubt/indoubt/adapters/sandbox/fault"
 	"github.com/indoubt/indoubt/adapters/sandbox/rekor"
 	"github.com/indoubt/indoubt/adapters/sandbox/stella"
 	"github.com/indoubt/indoubt/adapters/sandbox/witness"
+	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/cmd/internal/cli"
+	"github.com/indoubt/indoubt/cmd/internal/wiring"
+	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/native"
+	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/queues"
 )
 
 func TestMain(m *testing.M) {
@@ -45,6 +53,7 @@ func TestScripts(t *testing.T) {
 			"witness": command(startWitness), "checkpoint": command(checkpoint), "row": command(journalRow), "lock": command(lockJournal),
 			"rekor": command(startRekor), "envelope": command(envelope), "fault": command(injectFault),
 			"posts": command(wantPosts), "leaves": command(wantLeaves), "postgres": command(postgres), "dead-letters": command(deadLetters),
+			"sql": command(execSQL), "cut-off-clear": command(cutOffClear),
 			"delegating-node": command(startDelegatingNode),
 		},
 	})
@@ -280,4 +289,33 @@ func deadLetters(w *world, args []string) {
 			w.Check(err)
 		}
 	}
+}
+
+// sql STATEMENT changes the database at $DSN, as its owner would.
+func execSQL(w *world, args []string) {
+	conn, err := pgx.Connect(w.tb.Context(), w.Getenv("DSN"))
+	w.Check(err)
+	defer conn.Close(w.tb.Context())
+	_, err = conn.Exec(w.tb.Context(), args[0])
+	w.Check(err)
+}
+
+// cut-off-clear QUEUE ID leaves the store as a clear-job does just before it has the source delete the job.
+func cutOffClear(w *world, args []string) {
+	ctx := w.tb.Context()
+	file, err := config.Parse(w.MkAbs("c.toml"), []byte(os.Expand(w.ReadFile("c.toml"), w.Getenv)))
+	w.Check(err)
+	file.Home, file.Store = setting.Path(w.MkAbs("home")), w.MkAbs("home/indoubt.db")
+	in, err := wiring.Open(ctx, file, wiring.Options{})
+	w.Check(err)
+	defer in.Close()
+	set := queues.New(in.Store, in.Targets, in.Attached)
+	j, err := set.Load(ctx, job.Ref{Queue: args[0], ID: job.ID(args[1])})
+	w.Check(err)
+	archive, err := native.Archive(&j, in.Store.Now())
+	w.Check(err)
+	_, err = in.Store.Commit(ctx, port.Batch{Evidence: []job.Evidence{archive}})
+	w.Check(err)
+	_, err = set.BeginClearing(ctx, j.Queue, []job.ID{j.ID})
+	w.Check(err)
 }

@@ -102,15 +102,16 @@ func (v *invocation) runEngine(ctx context.Context, in *wiring.Installation, f s
 	defer stop()
 	services, ctx := errgroup.WithContext(ctx)
 	services.Go(func() error { return serveRemote(ctx) })
-	services.Go(func() error {
-		if f.drain {
+	if f.drain {
+		services.Go(func() error {
 			defer stop()
 			defer v.logUnfinished(ctx, in)
+			in.System.FinishClears(ctx)
 			return cmp.Or(e.Drain(ctx), ctx.Err()) // a drain that was stopped is not done
-		}
-		return e.Run(ctx)
-	})
-	if !f.drain {
+		})
+	} else {
+		services.Go(func() error { return e.Run(ctx) })
+		services.Go(func() error { in.System.KeepCleared(ctx); return nil })
 		services.Go(func() error { return in.System.Verifier().RunOnSchedule(ctx, in.Config.Verification, v.log) })
 	}
 	return services.Wait()
