@@ -131,11 +131,11 @@ func (f *File) check() error {
 	verification := f.root.at("verification")
 	switch {
 	case f.Approvals != 1 && f.Approvals != 2:
-		return f.root.Fault("approvals", "must be 1 or 2")
+		return f.root.at("approvals").fault("must be 1 or 2")
 	case f.Poll < minPoll || f.Poll > maxPoll:
-		return f.root.Fault("poll", "must be from %s to %s", minPoll, watch.Span(maxPoll))
+		return f.root.at("poll").fault("must be from %s to %s", minPoll, watch.Span(maxPoll))
 	case f.Verification.SampleRate > 1:
-		return verification.Fault("sample_rate", "must be from 0 to 1")
+		return verification.at("sample_rate").fault("must be from 0 to 1")
 	case f.Verification.Schedule != "":
 		if _, err := reverify.ParseSchedule(f.Verification.Schedule); err != nil {
 			return verification.at("schedule").Blame(err)

@@ -32,7 +32,7 @@ func (s Section) Decode(into ...any) error {
 	return s.eachKey(func(key string) error {
 		field, known := fields[key]
 		if !known {
-			return s.Fault(key, "is an unknown key").Then("%s", Suggest(key, slices.Collect(maps.Keys(fields))))
+			return s.at(key).fault("is an unknown key").Then("%s", Suggest(key, slices.Collect(maps.Keys(fields))))
 		}
 		return s.at(key).set(field)
 	})

@@ -51,11 +51,7 @@ func (s Section) at(key string) Section {
 	return Section{s.document, append(slices.Clip(s.keys), key), table[key]}
 }
 
-// Fault reports what is wrong with one of the section's keys, naming its line.
-func (s Section) Fault(key, format string, args ...any) *problem.Problem {
-	return s.at(key).fault(format, args...)
-}
-
+// fault reports what is wrong with the section, naming its line.
 func (s Section) fault(format string, args ...any) *problem.Problem {
 	return problem.BadInput("%s %s", s.place(), fmt.Sprintf(format, args...))
 }

@@ -42,7 +42,7 @@ func (s Section) Kind(choices []string) (string, error) {
 	}
 	kind, err := s.at("kind").text()
 	if kind = strings.ToLower(strings.TrimSpace(kind)); err == nil && !slices.Contains(choices, kind) {
-		err = s.Fault("kind", "is an unknown kind").Then("%s", Suggest(kind, choices))
+		err = s.at("kind").fault("is an unknown kind").Then("%s", Suggest(kind, choices))
 	}
 	return kind, err
 }
@@ -84,7 +84,7 @@ func (f *File) Tune(t *port.Target) error {
 	}
 	for _, key := range []string{"batch", "timeout", "breaker"} {
 		if t.Driver != nil && s.at(key).value != nil {
-			return s.Fault(key, "cannot be used with a target of kind %s", t.Kind).Then("remove it; slots and rpc_timeout bound its sends")
+			return s.at(key).fault("cannot be used with a target of kind %s", t.Kind).Then("remove it; slots and rpc_timeout bound its sends")
 		}
 	}
 	c := Sending{Batch: t.Batch, Timeout: t.Timeout, Breaker: t.Breaker}
@@ -96,11 +96,11 @@ func (f *File) Tune(t *port.Target) error {
 	}
 	switch b := c.Breaker; {
 	case c.Batch != t.Batch && (c.Batch < 1 || c.Batch > maxBatch):
-		return s.Fault("batch", "must be from 1 to %d", maxBatch)
+		return s.at("batch").fault("must be from 1 to %d", maxBatch)
 	case c.Timeout != t.Timeout && (c.Timeout <= 0 || c.Timeout > maxTimeout):
-		return s.Fault("timeout", "must be above zero and at most 1h")
+		return s.at("timeout").fault("must be above zero and at most 1h")
 	case b.Failures > 0 && (b.Window == 0 || b.Open == 0 || b.Trials == 0 || b.Successes == 0):
-		return s.Fault("breaker", "needs window, open, trials and successes above zero").Then("set failures = 0 to turn it off")
+		return s.at("breaker").fault("needs window, open, trials and successes above zero").Then("set failures = 0 to turn it off")
 	}
 	t.Batch, t.Timeout, t.Breaker, t.Mirror, t.PublishTo = c.Batch, c.Timeout, c.Breaker, c.Mirror, c.PublishTo
 	return nil
@@ -132,13 +132,13 @@ func (s Section) decodeRetry(r *job.Retry) error {
 	}
 	switch {
 	case r.MaxAttempts < 1 || r.MaxAttempts > maxAttempts:
-		return s.Fault("max_attempts", "must be from 1 to %d", maxAttempts)
+		return s.at("max_attempts").fault("must be from 1 to %d", maxAttempts)
 	case r.Initial <= 0 || r.Max < r.Initial:
-		return s.Fault("initial", "must be above zero, and no more than max")
+		return s.at("initial").fault("must be above zero, and no more than max")
 	case r.Multiplier < 1:
-		return s.Fault("multiplier", "must be at least 1")
+		return s.at("multiplier").fault("must be at least 1")
 	case r.Jitter > 1:
-		return s.Fault("jitter", "must be from 0 to 1")
+		return s.at("jitter").fault("must be from 0 to 1")
 	}
 	return nil
 }
@@ -154,7 +154,7 @@ func (f *File) CheckRoutes(targets port.Targets) error {
 			return err
 		}
 		if t.Mirror != "" && t.Sender == nil {
-			return s.Fault("mirror", "cannot be used with a target of kind %s", t.Kind)
+			return s.at("mirror").fault("cannot be used with a target of kind %s", t.Kind)
 		}
 	}
 	for _, t := range targets.All {
@@ -190,5 +190,5 @@ func (s Section) CheckTarget(key, name, kind string, targets port.Targets) error
 	if name == "" || slices.Contains(fit, name) {
 		return nil
 	}
-	return s.Fault(key, "names no %s", strings.TrimSpace(kind+" target")).Then("%s", Suggest(name, fit))
+	return s.at(key).fault("names no %s", strings.TrimSpace(kind+" target")).Then("%s", Suggest(name, fit))
 }

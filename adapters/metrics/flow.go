@@ -88,7 +88,7 @@ func (f *flow) attempted(r *job.Record, waited time.Duration) {
 	}
 }
 
-func (f *flow) moved(r *job.Record, _ job.State) {
+func (f *flow) moved(r *job.Record) {
 	f.enter(r.Queue, place{r.Subject.Target, r.State}, 1)
 }
 

@@ -107,7 +107,7 @@ func (us *riverOurs) drain(ctx context.Context, jobs int) (time.Duration, error)
 		took time.Duration
 	)
 	start := time.Now()
-	err := engine.New(engine.Options{Store: us.Store, Targets: us.targets, Hooks: engine.Hooks{Moved: func(r *job.Record, _ job.State) {
+	err := engine.New(engine.Options{Store: us.Store, Targets: us.targets, Hooks: engine.Hooks{Moved: func(r *job.Record) {
 		if r.State == job.Done && done.Add(1) == int64(jobs) {
 			took = time.Since(start)
 			stop()

@@ -15,8 +15,8 @@ import (
 	"github.com/indoubt/indoubt/core/text"
 )
 
-// MaxReason is the longest reason or note, in characters.
-const MaxReason = 2000
+// maxReason is the longest reason or note, in characters.
+const maxReason = 2000
 
 // Gate acts for one operator.
 type Gate struct {
@@ -64,6 +64,9 @@ func (g *Gate) Offer(a job.Action, j *job.Job) job.Offer {
 	}
 	return offer
 }
+
+// needsApproval reports whether a plan that no second admin has approved must wait for one.
+func (g *Gate) needsApproval(p *Plan) bool { return g.TwoAdmins && p.Tier == job.Destructive }
 
 func (g *Gate) reconciler() reconcile.Reconciler {
 	return reconcile.Reconciler{Store: g.Store, Targets: g.Targets}
@@ -129,8 +132,8 @@ func (g *Gate) Do(ctx context.Context, deed Deed, work func() error) error {
 }
 
 func cleanReason(reason string) (string, error) {
-	if utf8.RuneCountInString(reason) > MaxReason {
-		return "", problem.BadInput("a reason or note has at most %d characters", MaxReason)
+	if utf8.RuneCountInString(reason) > maxReason {
+		return "", problem.BadInput("a reason or note has at most %d characters", maxReason)
 	}
 	return text.Line(text.RedactSecrets(strings.TrimSpace(reason))), nil
 }

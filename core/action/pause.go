@@ -28,10 +28,8 @@ func (s Scope) pause() port.Pause { return port.Pause{Target: s.Target, Wallet: 
 
 // WalletsOf returns a target's signers, if it has any.
 func WalletsOf(ctx context.Context, target *port.Target) ([]job.Wallet, error) {
-	for _, part := range []any{target.Driver, target.Prover} {
-		if lister, ok := part.(port.WalletLister); ok {
-			return lister.Wallets(ctx)
-		}
+	if lister, ok := port.Ability[port.WalletLister](target); ok {
+		return lister.Wallets(ctx)
 	}
 	return nil, nil
 }
@@ -45,11 +43,12 @@ func (g *Gate) planPause(ctx context.Context, r Request) (*Plan, error) {
 	var releases []string
 	if plan.Scope.Wallet != "" {
 		wallets, err := WalletsOf(ctx, target)
-		i := slices.IndexFunc(wallets, func(w job.Wallet) bool { return strings.HasPrefix(strings.ToLower(w.Address), plan.Scope.Wallet) })
+		named := func(w job.Wallet) bool { return strings.HasPrefix(strings.ToLower(w.Address), plan.Scope.Wallet) }
+		i := slices.IndexFunc(wallets, named)
 		switch {
 		case i < 0 && err != nil:
 			return nil, err
-		case i < 0 || slices.ContainsFunc(wallets[i+1:], func(w job.Wallet) bool { return strings.HasPrefix(strings.ToLower(w.Address), plan.Scope.Wallet) }):
+		case i < 0 || slices.ContainsFunc(wallets[i+1:], named):
 			return nil, problem.BadInput("%q does not name one wallet of %s", r.Scope.Wallet, target.Name)
 		}
 		plan.Scope.Wallet, releases = strings.ToLower(wallets[i].Address), wallets[i].Releases

@@ -150,7 +150,7 @@ func (g *Gate) Plan(ctx context.Context, r Request) (*Plan, error) {
 			break
 		}
 	}
-	b.plan.NeedsApproval = g.TwoAdmins && b.plan.Tier == job.Destructive
+	b.plan.NeedsApproval = g.needsApproval(&b.plan)
 	b.plan.Endpoints = g.endpoints(ctx, &b.plan)
 	return &b.plan, nil
 }

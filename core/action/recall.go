@@ -52,7 +52,7 @@ func (g *Gate) Recall(ctx context.Context, runID string) (*Plan, error) {
 	}
 	plan.Endpoints = g.endpoints(ctx, plan) // the trail has them without their secrets
 	plan.Follows = &status
-	plan.NeedsApproval = g.TwoAdmins && plan.Tier == job.Destructive && !status.Approved && status.Status != job.AwaitingApproval
+	plan.NeedsApproval = g.needsApproval(plan) && !status.Approved && status.Status != job.AwaitingApproval
 	return plan, nil
 }
 

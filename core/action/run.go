@@ -51,7 +51,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 	for _, url := range r.confirmation.Allow {
 		entry.Allowed = append(entry.Allowed, text.Safe(url))
 	}
-	if g.TwoAdmins && r.plan.Tier == job.Destructive && !r.status.Approved {
+	if g.needsApproval(r.plan) && !r.status.Approved {
 		entry.Phase, r.status.Status, r.report.Proposed = PhaseProposed, job.AwaitingApproval, true
 	}
 	if r.status.PlanSeq, err = g.record(ctx, entry); err != nil {

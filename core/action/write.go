@@ -115,7 +115,7 @@ func (b *batch) writeSource(ctx context.Context, action job.Action, steps []*ste
 	for i, s := range steps {
 		changes[i] = s.Change
 	}
-	op := job.Op{Action: action, Run: b.status.ID, Actor: b.gate.Actor, Reason: b.confirmation.Reason}
+	op := job.Op{Action: action, Run: b.status.ID, Actor: b.gate.Actor}
 	written := b.source.Writer.Apply(ctx, op, changes)
 	b.reread(ctx, action, changes, written)
 	for i, s := range steps {

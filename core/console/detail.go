@@ -128,11 +128,8 @@ func (c *Console) Examine(ctx context.Context) []Examination {
 		add("queue "+source.Name, source.Queue)
 	}
 	for _, target := range c.gate.Targets.All {
-		if _, ok := target.Driver.(port.Examiner); ok {
-			add("target "+target.Name, target.Driver)
-		} else {
-			add("target "+target.Name, target.Prover)
-		}
+		examiner, _ := port.Ability[port.Examiner](target)
+		add("target "+target.Name, examiner)
 	}
 	var examining sync.WaitGroup
 	for i, examiner := range examiners {

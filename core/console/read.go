@@ -32,14 +32,13 @@ type Info struct {
 	Production bool
 	Actor      job.Actor
 	ReadOnly   bool
-	Remote     bool
 	Poll       time.Duration
 }
 
 // Info describes the session.
 func (c *Console) Info() Info {
 	o := c.system.options
-	return Info{Name: o.Name, Production: o.Production, Actor: c.gate.Actor, ReadOnly: c.gate.ReadOnly, Remote: c.gate.Remote, Poll: c.system.watcher.Interval}
+	return Info{Name: o.Name, Production: o.Production, Actor: c.gate.Actor, ReadOnly: c.gate.ReadOnly, Poll: c.system.watcher.Interval}
 }
 
 // Now is the store's clock, against which ages are taken.

@@ -8,8 +8,8 @@ import (
 	"github.com/indoubt/indoubt/core/port"
 )
 
-// breaker is a circuit breaker on the store's clock. It is our own because the usual
-// libraries read the wall clock, and tie the number of trials to the number of successes.
+// breaker is a circuit breaker on the store's clock. It is our own because gobreaker reads the wall
+// clock, which the simulation cannot move, and ties the number of trials to the number of successes.
 type breaker struct {
 	rule port.Breaker
 

@@ -59,11 +59,11 @@ func (e *Engine) WatchCleared(ctx context.Context) {
 
 func (r *route) readBack(ctx context.Context, due port.Due) (int, error) {
 	e := r.engine
-	next, err := e.Store.NextDue(ctx, due)
-	if err != nil || next.IsZero() || next.After(e.Store.Now()) {
+	since, err := r.dueSince(ctx, due)
+	if since.IsZero() {
 		return 0, err
 	}
-	r.setChecking(due.Kept, next)
+	r.setChecking(due.Kept, since)
 	defer r.setChecking(due.Kept, never)
 	// Scheduling the next check first is what shares the work out, and survives a crash during this one.
 	records, err := e.Store.Claim(ctx, due, func(record *job.Record, now time.Time) {
@@ -110,7 +110,11 @@ func (r *route) readBack(ctx context.Context, due port.Due) (int, error) {
 func (r *route) setChecking(kept bool, due time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.checking[kept] = due
+	if kept {
+		r.checkingKept = due
+	} else {
+		r.checking = due
+	}
 }
 
 // followUp decides what becomes of a job that a check did not settle.

@@ -185,5 +185,5 @@ func (r *route) checkComing(ctx context.Context) (bool, error) {
 	// This comes last, since a check is noted here before its claim puts the job's next one far off.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return by(r.checking[false], cutoff) || by(r.checking[true], cutoff), nil
+	return by(r.checking, cutoff) || by(r.checkingKept, cutoff), nil
 }

@@ -42,7 +42,7 @@ type Hooks struct {
 	// Attempted is called for each write-ahead, with how long the job had waited since its last change.
 	Attempted func(r *job.Record, waited time.Duration)
 	// Moved is called for each change of state, except those that a Driver makes.
-	Moved func(r *job.Record, from job.State)
+	Moved func(r *job.Record)
 }
 
 // Engine runs every target.
@@ -69,8 +69,8 @@ type route struct {
 	notBefore time.Time // when to try again
 	open      int       // what a driver's last pass left open
 	behind    error     // why, as a sentinel, it refuses this store
-	// checking holds when each check under way fell due: of native jobs, and (true) of kept ones.
-	checking map[bool]time.Time
+	// When the check under way fell due, of native jobs and of kept ones.
+	checking, checkingKept time.Time
 }
 
 // New returns an engine. It does nothing until Run, Drain or Pass.
@@ -79,7 +79,7 @@ func New(o Options) *Engine {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	e := &Engine{Options: o, id: token(), reconciler: reconcile.Reconciler{Store: o.Store, Targets: o.Targets}, broken: make(chan error, 1)}
 	for _, target := range o.Targets.All {
-		e.routes = append(e.routes, &route{Target: target, engine: e, breaker: breaker{rule: target.Breaker}, checking: map[bool]time.Time{}})
+		e.routes = append(e.routes, &route{Target: target, engine: e, breaker: breaker{rule: target.Breaker}})
 	}
 	return e
 }
@@ -240,7 +240,7 @@ func (e *Engine) moved(r *job.Record, from job.State) {
 		e.Log.Warn("job "+string(r.State), "job", r.ID, "target", r.Subject.Target, "blocker", r.GroupKey().Code, "error", r.Error)
 	}
 	if e.Hooks.Moved != nil {
-		e.Hooks.Moved(r, from)
+		e.Hooks.Moved(r)
 	}
 }
 

@@ -31,7 +31,7 @@ var (
 func (r *route) send(ctx context.Context, lead bool) (int, error) {
 	store := r.engine.Store
 	due := port.Due{Target: r.Name, States: waiting, Limit: r.Batch}
-	if ready, err := r.hasDue(ctx, due); !ready {
+	if since, err := r.dueSince(ctx, due); since.IsZero() {
 		return 0, err
 	}
 	if paused, err := r.paused(ctx); paused || err != nil {
@@ -80,10 +80,13 @@ func outlast(ctx context.Context, grace time.Duration) (context.Context, context
 	return longer, func() { stop(); cancel() }
 }
 
-// hasDue is a read, so that an idle engine neither writes nor bothers its targets.
-func (r *route) hasDue(ctx context.Context, due port.Due) (bool, error) {
+// dueSince returns when the first job fell due, or never. It is a read, so that an idle engine neither writes nor bothers its targets.
+func (r *route) dueSince(ctx context.Context, due port.Due) (time.Time, error) {
 	next, err := r.engine.Store.NextDue(ctx, due)
-	return err == nil && !next.IsZero() && !next.After(r.engine.Store.Now()), err
+	if err != nil || next.After(r.engine.Store.Now()) {
+		return never, err
+	}
+	return next, nil
 }
 
 func (r *route) paused(ctx context.Context) (bool, error) {

@@ -70,7 +70,6 @@ type Op struct {
 	Action Action
 	Run    string // the id of the run in the audit trail
 	Actor  Actor
-	Reason string
 }
 
 // Change is one job of an Op.

@@ -131,6 +131,15 @@ type Target struct {
 	PublishTo string // gets a job of its own for each job that lands here
 }
 
+// Ability finds an interface that either a target's Driver or its Prover may have. The Driver's counts first.
+func Ability[T any](t *Target) (T, bool) {
+	if ability, ok := t.Driver.(T); ok {
+		return ability, true
+	}
+	ability, ok := t.Prover.(T)
+	return ability, ok
+}
+
 // Breaker is a target's circuit breaker. With no Failures it never opens.
 type Breaker struct {
 	Failures  int // within Window, to open

@@ -61,7 +61,7 @@ func (c *Case) Inquiry() port.Inquiry {
 
 // Read gives each case, all of one queue, its verdict. It asks no further than it must.
 func (r Reconciler) Read(ctx context.Context, cases []*Case, reach Reach) error {
-	if err := r.Recall(ctx, cases); err != nil {
+	if err := r.recall(ctx, cases); err != nil {
 		return err
 	}
 	r.verify(cases)
@@ -78,8 +78,8 @@ func (r Reconciler) Judge(ctx context.Context, cases []*Case) error {
 	return r.CrossCheck(ctx, cases)
 }
 
-// Recall loads the archived evidence of cases that are all of one queue.
-func (r Reconciler) Recall(ctx context.Context, cases []*Case) error {
+// recall loads the archived evidence of cases that are all of one queue.
+func (r Reconciler) recall(ctx context.Context, cases []*Case) error {
 	if len(cases) == 0 {
 		return nil
 	}

@@ -66,6 +66,8 @@ A Rekor job takes no pins: it gets the keys of its target's trusted root.`,
 	},
 }
 
+var errIDsAndFilter = problem.BadInput("give ids or a filter, not both")
+
 // selection is the flags that say which jobs an action takes.
 type selection struct {
 	where     []string
@@ -123,7 +125,7 @@ func (v *invocation) request(ctx context.Context, c *console.Console, a job.Acti
 	// An empty --where is more likely an unset shell variable than a wish to act on everything.
 	switch filtered := len(s.where) > 0 || s.olderThan != ""; {
 	case filtered && len(ids) > 0:
-		return r, problem.BadInput("give ids or a filter, not both")
+		return r, errIDsAndFilter
 	case !filtered && len(ids) == 0, slices.ContainsFunc(s.where, func(part string) bool { return strings.TrimSpace(part) == "" }):
 		return r, problem.BadInput("%s needs job ids, or --where with a filter", a).Then("for example --where state:held")
 	}

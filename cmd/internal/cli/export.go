@@ -36,14 +36,14 @@ takes every job. "indoubt verify" re-checks a bundle offline.`,
   indoubt export --where state:dead --csv --out dead.csv`,
 	}, func(ctx context.Context, c *console.Console, ids []string) (err error) {
 		if len(ids) > 0 && len(where) > 0 {
-			return problem.BadInput("give ids or a filter, not both")
+			return errIDsAndFilter
 		}
 		jobs, err := v.findAll(ctx, c, ids)
-		for i := range jobs {
-			what.Refs = append(what.Refs, jobs[i].Ref())
-		}
 		if err != nil {
 			return err
+		}
+		for i := range jobs {
+			what.Refs = append(what.Refs, jobs[i].Ref())
 		}
 		if what.Filter, err = v.filter(c, where); err != nil {
 			return err

@@ -127,7 +127,10 @@ func (v *invocation) addWallet(ctx context.Context, c *console.Console, p *publi
 	if p.IsDelegated(asking, address) {
 		v.say("Warning about %s: %s; %s.", address, publisher.DelegatedRisk, publisher.DelegatedFix)
 	}
-	said := map[bool]string{true: "Added %s to %s.", false: "%s is already a wallet of %s."}[added]
+	said := "%s is already a wallet of %s."
+	if added {
+		said = "Added %s to %s."
+	}
 	return v.done(map[string]any{"address": address, "target": p.Target, "added": added}, said, address, p.Target)
 }
 

@@ -126,7 +126,7 @@ func (in *Installation) Additions(form hook.Form) ([]config.Addition, error) {
 		}
 	}
 	// A queue from --attach has no section, and takes the only target of its kind by itself.
-	if kind, err := in.Config.Queues[form.For].Kind(QueueKinds()); err == nil && targetKeys[kind] != "" {
+	if kind, err := in.Config.Queues[form.For].Kind(namesOf(queueKinds)); err == nil && targetKeys[kind] != "" {
 		additions = append(additions, config.Addition{Table: "queues", Name: form.For, Key: targetKeys[kind], Value: name})
 	}
 	return additions, nil

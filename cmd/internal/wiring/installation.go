@@ -52,8 +52,8 @@ type Installation struct {
 // Open reads the whole configuration before it touches the store, and contacts no queue or target.
 func Open(ctx context.Context, file *config.File, o Options) (*Installation, error) {
 	in := &Installation{Options: o, Config: file, Passphrases: map[string]string{}}
-	targets, targetErr := readParts(file.Targets, TargetKinds(), func(kind string) any { return targetKinds[kind].settings() }, &config.Sending{})
-	queues, queueErr := readParts(file.Queues, QueueKinds(), func(kind string) any { return queueKinds[kind].settings() })
+	targets, targetErr := readParts(file.Targets, namesOf(targetKinds), func(kind string) any { return targetKinds[kind].settings() }, &config.Sending{})
+	queues, queueErr := readParts(file.Queues, namesOf(queueKinds), func(kind string) any { return queueKinds[kind].settings() })
 	attachments, attachErr := parseAttachments(o.Attach)
 	err := cmp.Or(targetErr, queueErr, attachErr, file.SSH.Decode(&in.SSH), file.HTTP.Decode(&in.HTTP))
 	if err != nil {
@@ -96,7 +96,7 @@ func OpenStore(ctx context.Context, location string, readOnly bool) (*store.Stor
 func parseAttachments(arguments []string) ([]config.Attachment, error) {
 	var attachments []config.Attachment
 	for _, argument := range arguments {
-		attachment, err := config.ParseAttachment(argument, QueueKinds())
+		attachment, err := config.ParseAttachment(argument, namesOf(queueKinds))
 		if err != nil {
 			return nil, err
 		}
@@ -146,17 +146,16 @@ func freeName(kind string, taken func(string) bool) string {
 
 // Examine checks one target or queue.
 func (in *Installation) Examine(ctx context.Context, target bool, name string) []job.Check {
-	o := console.Options{Store: struct{ port.Store }{in.Store}} // the wrapping hides the store's own examination
+	var examiner port.Examiner
 	if target {
-		o.Targets.All = []*port.Target{in.Targets.Named(name)}
-	} else {
-		o.Attached = slices.DeleteFunc(slices.Clone(in.Attached), func(q port.Attached) bool { return q.Name != name })
+		examiner, _ = port.Ability[port.Examiner](in.Targets.Named(name))
+	} else if i := slices.IndexFunc(in.Attached, func(q port.Attached) bool { return q.Name == name }); i >= 0 {
+		examiner, _ = in.Attached[i].Queue.(port.Examiner)
 	}
-	var checks []job.Check
-	for _, part := range console.NewSystem(o).Console(console.Session{}).Examine(ctx) {
-		checks = append(checks, part.Checks...)
+	if examiner == nil {
+		return nil
 	}
-	return checks
+	return examiner.Examine(ctx)
 }
 
 // TargetsOf names the targets of a kind.

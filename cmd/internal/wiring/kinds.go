@@ -38,11 +38,7 @@ var selfPinned = map[string]port.Kind{
 	witness.Kind: {Verifier: witness.Verifier{}, Dial: witness.Dial},
 }
 
-// QueueKinds lists the kinds of queue that can be attached.
-func QueueKinds() []string { return slices.Sorted(maps.Keys(queueKinds)) }
-
-// TargetKinds lists the kinds of target.
-func TargetKinds() []string { return slices.Sorted(maps.Keys(targetKinds)) }
+func namesOf[T any](byName map[string]T) []string { return slices.Sorted(maps.Keys(byName)) }
 
 func newLocal(in *Installation, name string, c locallog.Config) (port.Target, error) {
 	return locallog.New(name, c, in.Store, string(in.Config.Home))
@@ -130,7 +126,7 @@ type part struct {
 
 func readParts(sections map[string]config.Section, kinds []string, settings func(kind string) any, common ...any) ([]part, error) {
 	var parts []part
-	for _, name := range slices.Sorted(maps.Keys(sections)) {
+	for _, name := range namesOf(sections) {
 		kind, err := sections[name].Kind(kinds)
 		if err != nil {
 			return nil, err
