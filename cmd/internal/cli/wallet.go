@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/crypto"
@@ -70,8 +71,11 @@ wallets of a target share it.`,
 		Long:    `Take a wallet out of use. Its encrypted key moves to the keystore's "removed" folder.`,
 		Example: "  indoubt wallet remove 0x5b38da6a --target base",
 	}, func(ctx context.Context, c *console.Console, p *publisher.Publisher, args []string) error {
+		if len(strings.TrimSpace(args[0])) > addressLength {
+			return problem.BadInput("that is too long for an address, and may be a private key").Then("`indoubt wallet list` shows the addresses")
+		}
 		var address, keptAt string
-		deed := action.Deed{Name: "wallet remove", Tier: job.Destructive, Summary: action.Scope{Target: p.Target, Wallet: text.Cut(args[0], addressLength)}.String()}
+		deed := action.Deed{Name: "wallet remove", Tier: job.Destructive, Summary: action.Scope{Target: p.Target, Wallet: text.Line(args[0])}.String()}
 		if err := c.Do(ctx, deed, func() (err error) { address, keptAt, err = p.Remove(ctx, args[0]); return err }); err != nil {
 			return err
 		}
