@@ -137,6 +137,7 @@ var faults = map[string]string{
 	"name = '${UNSET_NAME}'":                       "UNSET_NAME, which is not set",
 	"name = '${OPEN'":                              "with no }",
 	"[queues.native]":                              "is built in",
+	"[queues.Native]":                              "is built in",
 	"[queues.'a b']":                               "unfit name",
 	"[queues.a]\n[queues.A]":                       "only in case",
 	"[retry]\nmax_attempts = 0":                    "line 2: retry.max_attempts",

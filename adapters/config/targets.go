@@ -51,8 +51,10 @@ var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.-]*$`)
 
 // checkNames keeps names fit for filters, which ignore case, and for folders.
 func (f *File) checkNames() error {
-	if _, ok := f.Queues[job.NativeQueue]; ok {
-		return f.Queues[job.NativeQueue].fault("is built in").Then("remove the section, or give the queue another name")
+	for name, section := range f.Queues {
+		if strings.EqualFold(name, job.NativeQueue) {
+			return section.fault("is built in").Then("remove the section, or give the queue another name")
+		}
 	}
 	for _, sections := range []map[string]Section{f.Queues, f.Targets} {
 		taken := map[string]bool{}
