@@ -169,8 +169,8 @@ func (r *receipt) checkNames(t trust, entry Hash) error {
 		return fmt.Errorf("%w: kid is %q, and the pinned key's id is %s", errOtherKey, r.keyID, t.keyID())
 	case r.subject != "" && r.subject != entry.String():
 		return errors.New("sub names another entry")
-	case r.issuer == "":
-	case t.issuer != "" && r.issuer != t.issuer:
+	case r.issuer == "", r.issuer == t.issuer:
+	case t.issuer != "":
 		return fmt.Errorf("iss is %q, not the pinned issuer", r.issuer)
 	// A witness may be reached under another host name than that of its did:web, so only a pin can fix the name.
 	case r.issuer != t.keyID() && !isDIDWeb(r.issuer):

@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -35,6 +36,9 @@ var Blockers = job.Catalogue{
 
 // travelTime is allowed for a request to reach the witness before the receipt window closes.
 const travelTime = time.Minute
+
+// limiterWindow is the span over which a witness counts submissions. The default backoff would spend a job's whole budget within it.
+const limiterWindow = time.Minute
 
 // submitter admits and sends the jobs of one target.
 type submitter struct {
@@ -105,7 +109,9 @@ func (s *submitter) post(ctx context.Context, checkpoint []byte) job.Reply {
 		reply.Fate, reply.Permanent = job.Rejected, true
 	// The rate limiter runs before any write and names no wait. A 429 that names one comes from the database, mid-write.
 	case response.Status == http.StatusTooManyRequests && response.Header.Values("Retry-After") == nil:
-		reply.Fate = job.Rejected
+		if reply.Fate = job.Rejected; bytes.Contains(response.Body, []byte("rate limit exceeded")) {
+			reply.RetryAfter = limiterWindow
+		}
 	}
 	return reply
 }

@@ -152,6 +152,7 @@ func TestReceiptProfiles(t *testing.T) {
 		"another kid":          {profile: sandbox.Wide, edit: header(4, []byte("0123456789abcdef")), want: job.OutcomeBadSignature},
 		"kid as text":          {profile: sandbox.Wide, edit: header(4, "0123456789abcdef"), want: job.OutcomeMismatch},
 		"another sub":          {profile: sandbox.Wide, edit: claim(2, strings.Repeat("0", 64)), want: job.OutcomeMismatch},
+		"a pinned URL":         {profile: sandbox.Wide, edit: claim(1, "https://witness.example"), issuer: "https://witness.example", want: wide},
 		"another key's issuer": {profile: sandbox.Wide, edit: claim(1, "0123456789abcdef"), want: job.OutcomeMismatch},
 		"an unpinned issuer":   {profile: sandbox.Wide, issuer: "did:web:other.example", want: job.OutcomeMismatch},
 	} {

@@ -163,6 +163,14 @@ func TestFates(t *testing.T) {
 	}
 }
 
+func TestTheWitnesssOwnLimiterIsWaitedOut(t *testing.T) {
+	r := start(t, sandbox.Options{})
+	r.Always(fault.Any, fault.Status(429, `{"detail":"rate limit exceeded for submitter 'trace-registry/v1'"}`))
+	if reply := r.send(r.freeze(r.Registry.Next())); reply.Fate != job.Rejected || reply.RetryAfter != time.Minute {
+		t.Errorf("%+v", reply)
+	}
+}
+
 func TestErrorPagesAreKeptAsSafeText(t *testing.T) {
 	r := start(t, sandbox.Options{})
 	r.Always(fault.Any, fault.Status(500, `{"detail":"see https://u:hunter22@db.example/x \u001b[2J"}`))
