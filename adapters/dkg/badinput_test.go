@@ -73,7 +73,7 @@ func TestTokens(t *testing.T) {
 		return open(t, dkg.Config{URL: r.proxy.URL(), Token: token}, r.marks, nil)
 	}
 	wantFailure(t, with("not-the-token"), "refused the token", "auth.token")
-	wantFailure(t, with(""), "refused the token")
+	wantFailure(t, with(""), "wants a token, and none is set")
 
 	r.Queue = with(" " + standin.AgentToken + "\r\n")
 	wantEqual(t, "an agent's jobs", len(r.list("")), 21)
@@ -140,6 +140,7 @@ func TestBrokenHomes(t *testing.T) {
 	wantFailure(t, in(nil), "not a DKG home")
 	wantFailure(t, in(map[string]string{"auth.token": "x"}), "not running")
 	wantFailure(t, in(map[string]string{"api.port": "http"}), "api.port does not hold a port number")
+	wantFailure(t, in(map[string]string{"api.port": portOf(r.proxy), "auth.token": "# a comment\n"}), "auth.token is missing or holds none")
 
 	stranger := r.proxy.Always(fault.Any, func(request fault.Request, next fault.Next) fault.Response {
 		wantEqual(t, "what a stranger is sent", request.Header.Get("Authorization"), "")

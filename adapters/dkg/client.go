@@ -95,9 +95,6 @@ func (r *refusal) isNoSuchJob() bool {
 
 func (r *refusal) explain(origin string) error {
 	switch {
-	case r.status == http.StatusUnauthorized:
-		return problem.Unreachable("the daemon at %s refused the token (%w)", origin, r).
-			Then("use the node operator's token from its %s, as token or DKG_TOKEN", tokenFile)
 	case r.status == http.StatusForbidden, r.status == http.StatusBadRequest && strings.Contains(r.Message, "contextGraphId"):
 		return problem.Refused("the daemon takes this for an agent token, which may not do that (%w)", r).
 			Then("use the node operator's token from its %s", tokenFile)
@@ -216,6 +213,9 @@ func (c *client) receive(origin string, status int, stream io.Reader, read func(
 	case status != http.StatusOK:
 		answer := &refusal{status: status}
 		_ = into(answer)(body) // the status speaks for a body that cannot be read
+		if status == http.StatusUnauthorized {
+			return c.config.whyUnauthorized(origin, answer)
+		}
 		return answer.explain(origin)
 	}
 	if err := read(body); err != nil {

@@ -3,6 +3,7 @@ package dkg
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -131,4 +132,16 @@ func (c Config) whyAbsent(cause error) error {
 		verdict = "is stale: process " + strconv.Itoa(pid) + " has gone"
 	}
 	return problem.Unreachable("%w; the port file %s %s", cause, c.file(portFile), verdict).Then("start the daemon with `dkg start`")
+}
+
+// whyUnauthorized tells a wrong token from none.
+func (c Config) whyUnauthorized(origin string, refusal error) error {
+	why := "refused the token"
+	if token, _ := c.token(); token == "" && c.Home == "" {
+		why = "wants a token, and none is set"
+	} else if token == "" {
+		why = fmt.Sprintf("wants a token, and %s is missing or holds none", c.file(tokenFile))
+	}
+	return problem.Unreachable("the daemon at %s %s (%w)", origin, why, refusal).
+		Then("use the node operator's token from its %s, as token or DKG_TOKEN", tokenFile)
 }
