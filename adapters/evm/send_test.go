@@ -255,6 +255,18 @@ func TestAMinedRevertIsDeadUntilAnOperatorRequeuesIt(t *testing.T) {
 	r.expectNonce(0, 2)
 }
 
+func TestARevertedCreateIsHeldUntilItsEffectCanBeRead(t *testing.T) {
+	r := newRig(t, 0)
+	r.enqueueJob(jobFor("a", createFields("a")))
+	r.pass()
+	must(r.chain.Send(chain.Tx{From: outsider, To: chain.Counter, Data: chain.ToggleData("a"), Tip: 5}))
+	unread := answer(r.proxy, "eth_call", failure(-32000, "header not found"))
+	r.run(6)
+	expectText(t, r.expect("a", job.Held, lane.CodeRecheckPending).Blocker.LastCheck.Summary, "header not found")
+	unread.Clear()
+	r.runUntil(job.Dead, "a")
+}
+
 func TestASuccessWithoutTheExpectedEventIsNeverRunAgain(t *testing.T) {
 	r := newRig(t, 0)
 	r.enqueueJob(jobFor("a", createFields("another")))

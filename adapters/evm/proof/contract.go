@@ -42,7 +42,7 @@ func (s *survey) checkEffects(ctx context.Context) {
 		return Judge(c.Query, &c.Observation).Conclusion == job.Unproven || c.Observation.Spender.reverted()
 	})
 	pins := []any{map[string]any{"blockHash": s.Head.Hash, "requireCanonical": true}, s.Head.Number}
-	for _, pin := range pins { // not every provider takes a block by its hash
+	for n, pin := range pins { // not every provider takes a block by its hash
 		calls := make([]*rpc.Call, len(cases))
 		for i, c := range cases {
 			calls[i] = rpc.NewCall("eth_call", rpc.Message{To: c.Effect.To, Data: c.Effect.Data}, pin)
@@ -54,8 +54,10 @@ func (s *survey) checkEffects(ctx context.Context) {
 			switch rejection := rpc.Rejection(err); {
 			case err == nil, rejection.RevertData() != nil:
 				c.Observation.Effect = &EffectAnswer{Result: result, Revert: rejection.RevertData()}
-			case rejection != nil && rejection.Code == invalidParams:
+			case rejection != nil && rejection.Code == invalidParams && n == 0:
 				unsupported = append(unsupported, c)
+			case c.Observation.Spender.reverted() && !rejection.Reverted():
+				c.fail(err) // it may have reverted because its effect exists
 			}
 		}
 		cases = unsupported

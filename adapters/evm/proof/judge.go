@@ -154,6 +154,8 @@ func (q *Query) judgeFinal(o *Observation, m *Mined) job.Verdict {
 		return q.noEffect(o, OutcomeNonceSpent, taken+" The job's effect is absent.")
 	case m.reverted() && effect == exists:
 		return verdict(job.Unproven, OutcomeReverted, "It reverted in block %d, yet its effect exists: another transaction made it.", m.Block.Number)
+	case m.reverted() && q.Effect != nil && o.Effect == nil && o.Trouble != nil:
+		return verdict(job.Unproven, OutcomeInconclusive, "It reverted in block %d. Whether its effect exists could not be read. %s", m.Block.Number, o.Trouble.Summary)
 	case m.reverted():
 		return q.noEffect(o, OutcomeReverted, fmt.Sprintf("It reverted in block %d, which is final.", m.Block.Number))
 	case !m.succeeded():
