@@ -67,7 +67,7 @@ func (l *lane) until(n int, state job.State) {
 
 func TestRealV2WithDroppedRepliesMakesOneLeafEach(t *testing.T) {
 	t.Parallel()
-	r, leaves := onRealV2(t)
+	r, leaves := onRealV2(t, withEd25519().key)
 	r.proxy.Always(creates, fault.DropAfter())
 	l := newLane(t, adaptertest.Store(t), &r.Target)
 	l.enqueue(r, 200)

@@ -28,12 +28,12 @@ import (
 const envV2Server = "INDOUBT_TEST_REKOR_V2"
 
 // onRealV2 runs the rekor-tiles POSIX server, with no antispam, and returns a count of its leaves.
-func onRealV2(t *testing.T) (*rig, func() int) {
+func onRealV2(t *testing.T, key crypto.Signer) (*rig, func() int) {
 	binary := os.Getenv(envV2Server)
 	if binary == "" {
 		adaptertest.Unavailable(t, "set %s to the output of: go tool -C .ci/tools -n posix", envV2Server)
 	}
-	key, dir, ports := withEd25519().key, t.TempDir(), freePorts(3)
+	dir, ports := t.TempDir(), freePorts(3)
 	keyFile := saved(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}))
 	server := exec.CommandContext(t.Context(), binary, "serve", "--hostname="+v2Origin, "--storage-dir="+dir, "--signer-filepath="+string(keyFile),
 		"--checkpoint-interval=200ms", "--http-address=127.0.0.1", "--grpc-address=127.0.0.1",
@@ -58,7 +58,7 @@ func onRealV2(t *testing.T) (*rig, func() int) {
 	front := http.NewServeMux()
 	front.Handle("POST /", httputil.NewSingleHostReverseProxy(must(url.Parse(address))))
 	front.Handle("GET /api/v2/", http.StripPrefix("/api/v2", http.FileServer(http.Dir(dir))))
-	return newRig(t, must(fault.Serve(front)), v2Root(key.Public().(ed25519.PublicKey)), rekor.Config{}), func() int {
+	return newRig(t, must(fault.Serve(front)), v2Root(key.Public()), rekor.Config{Version: 2}), func() int {
 		return must(strconv.Atoi(strings.Split(string(must(os.ReadFile(checkpoint))), "\n")[1]))
 	}
 }
@@ -85,7 +85,7 @@ func healthy(address, checkpoint string) bool {
 
 func TestRealV2(t *testing.T) {
 	t.Parallel()
-	r, leaves := onRealV2(t)
+	r, leaves := onRealV2(t, withEd25519().key)
 	r.conforms()
 	submissions, p384, p521 := loggableByBoth(), withCurve(elliptic.P384(), crypto.SHA384), withCurve(elliptic.P521(), crypto.SHA512)
 	prehashed := signing{withEd25519().key, &ed25519.Options{Hash: crypto.SHA512}}
@@ -103,4 +103,14 @@ func TestRealV2(t *testing.T) {
 	wantVerdict(t, v, job.Landed, job.OutcomeVerified)
 	r.landed()
 	wantVerdict(t, r.recheck(sent).Value.Verdict, job.Landed, job.OutcomeVerified)
+}
+
+func TestRealV2WithAnECDSAKey(t *testing.T) {
+	for _, curve := range []elliptic.Curve{elliptic.P256(), elliptic.P384(), elliptic.P521()} {
+		t.Run(curve.Params().Name, func(t *testing.T) {
+			t.Parallel()
+			r, _ := onRealV2(t, withCurve(curve, crypto.SHA256).key)
+			r.landed()
+		})
+	}
 }

@@ -3,6 +3,7 @@ package rekor_test
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
@@ -27,8 +28,11 @@ import (
 
 const v2Origin = "tiles.invalid"
 
-func v2Root(key ed25519.PublicKey) []byte {
-	id := sha256.Sum256(append([]byte(v2Origin+"\n\x01"), key...))
+func v2Root(key crypto.PublicKey) []byte {
+	id := sha256.Sum256(must(x509.MarshalPKIXPublicKey(key)))
+	if key, ok := key.(ed25519.PublicKey); ok {
+		id = sha256.Sum256(append([]byte(v2Origin+"\n\x01"), key...))
+	}
 	return fmt.Appendf(nil, `{"tlogs":[{"baseUrl":"https://%s","logId":{"keyId":%s},"publicKey":{"rawBytes":%s,"validFor":{"start":"2020-01-01T00:00:00Z"}}}]}`,
 		v2Origin, must(json.Marshal(id[:])), must(json.Marshal(must(x509.MarshalPKIXPublicKey(key)))))
 }
@@ -46,7 +50,7 @@ func onTiles(t *testing.T, c rekor.Config) (*rig, *tileLog) {
 	seed := []byte(rand.Text() + rand.Text())[:ed25519.SeedSize]
 	private, _, _ := note.GenerateKey(bytes.NewReader(seed), v2Origin)
 	log := &tileLog{signer: must(note.NewSigner(private))}
-	return newRig(t, must(fault.Serve(log)), v2Root(ed25519.NewKeyFromSeed(seed).Public().(ed25519.PublicKey)), c), log
+	return newRig(t, must(fault.Serve(log)), v2Root(ed25519.NewKeyFromSeed(seed).Public()), c), log
 }
 
 func (l *tileLog) ReadHashes(indexes []int64) ([]tlog.Hash, error) {

@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rsa"
 	"crypto/sha256"
+	"crypto/sha512"
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
@@ -84,6 +85,11 @@ func (l *Log) Promised(body []byte, integratedTime, globalIndex int64, set []byt
 	return l.signed(message, set)
 }
 
+var curveHashes = map[int]func(message []byte) []byte{
+	384: func(message []byte) []byte { return new(sha512.Sum384(message))[:] },
+	521: func(message []byte) []byte { return new(sha512.Sum512(message))[:] },
+}
+
 func (l *Log) signed(message, signature []byte) bool {
 	if key, ok := l.key.(ed25519.PublicKey); ok {
 		return ed25519.Verify(key, message, signature)
@@ -91,7 +97,9 @@ func (l *Log) signed(message, signature []byte) bool {
 	digest := sha256.Sum256(message)
 	switch key := l.key.(type) {
 	case *ecdsa.PublicKey:
-		return ecdsa.VerifyASN1(key, digest[:], signature)
+		// v1 hashes with SHA-256 on any curve, and v2 with the curve's own hash.
+		own := curveHashes[key.Params().BitSize]
+		return ecdsa.VerifyASN1(key, digest[:], signature) || own != nil && ecdsa.VerifyASN1(key, own(message), signature)
 	case *rsa.PublicKey:
 		return rsa.VerifyPKCS1v15(key, crypto.SHA256, digest[:], signature) == nil
 	}
