@@ -138,26 +138,21 @@ func into(value any) func(io.Reader) error {
 	return func(body io.Reader) error { return json.NewDecoder(io.LimitReader(body, maxAnswer)).Decode(value) }
 }
 
-// unsent is a failure before any connection was tried. It reads as its cause.
-type unsent struct{ error }
-
-func (u unsent) Unwrap() []error { return []error{u.error, webclient.ErrNotSent} }
-
 // exchange makes one request, and returns how long the daemon then wants to be left alone.
 func (c *client) exchange(ctx context.Context, r webclient.Request, timeout time.Duration, read func(io.Reader) error) (time.Duration, error) {
 	if err := c.turn.Acquire(ctx, 1); err != nil {
-		return 0, unsent{problem.Unreachable("the daemon has yet to answer an earlier request: %w", err)}
+		return 0, webclient.NotSent(problem.Unreachable("the daemon has yet to answer an earlier request: %w", err))
 	}
 	defer c.turn.Release(1)
 	web, err := c.connect(ctx, r.Path, timeout)
 	if err != nil {
-		return 0, unsent{err}
+		return 0, webclient.NotSent(err)
 	}
 	response, err := web.Stream(ctx, r, func(response webclient.Response, body io.Reader) error {
 		return c.receive(web.Origin(), response.Status, body, read)
 	})
 	if cause, ok := errors.AsType[*problem.Problem](err); ok && errors.Is(err, webclient.ErrNotSent) {
-		return 0, unsent{c.config.whyAbsent(cause)}
+		return 0, webclient.NotSent(c.config.whyAbsent(cause))
 	}
 	wait, asked := response.RetryAfter()
 	if !asked && response.Status == http.StatusTooManyRequests {

@@ -12,6 +12,7 @@ import (
 	"github.com/indoubt/indoubt/adapters/rekor/record"
 	"github.com/indoubt/indoubt/adapters/rekor/trust"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -178,11 +179,11 @@ func (j *judge) rootFor(pins job.Pins) trust.Root {
 	return j.named(pinned(pins))
 }
 
-// rootsFor returns every log that any of the subjects may be proven by.
-func (j *judge) rootsFor(subjects []job.Subject) trust.Root {
+// rootsFor returns every log that any of the jobs may be proven by.
+func (j *judge) rootsFor(inquiries []port.Inquiry) trust.Root {
 	all := slices.Clip(j.root)
-	for _, s := range subjects {
-		for _, pins := range append([]job.Pins{s.Pins}, s.Repins...) {
+	for _, inquiry := range inquiries {
+		for _, pins := range append([]job.Pins{inquiry.Subject.Pins}, inquiry.Subject.Repins...) {
 			for _, log := range j.named(pinned(pins)) {
 				if !slices.ContainsFunc(all, func(other *trust.Log) bool {
 					return slices.Equal(other.Key, log.Key) && slices.Equal(other.Names, log.Names)

@@ -18,12 +18,8 @@ const maxLag = time.Hour
 
 // Recheck fetches each entry afresh, and has the log prove that it extends every checkpoint on record.
 func (t *target) Recheck(ctx context.Context, inquiries []port.Inquiry) []port.Result[port.Recheck] {
-	subjects := make([]job.Subject, len(inquiries))
-	for i, inquiry := range inquiries {
-		subjects[i] = inquiry.Subject
-	}
 	fetched := t.Fetch(ctx, inquiries)
-	heads, err := t.heads(ctx, t.rootsFor(subjects))
+	heads, err := t.heads(ctx, t.rootsFor(inquiries))
 	results := make([]port.Result[port.Recheck], len(inquiries))
 	a := audit{target: t, heads: heads, paths: map[stretch]port.Result[[][]byte]{}}
 	for i, inquiry := range inquiries {

@@ -34,12 +34,11 @@ type search struct {
 // Fetch looks for each job's entry. A job that is no envelope gets no evidence, and its verdict says why.
 func (t *target) Fetch(ctx context.Context, inquiries []port.Inquiry) []port.Result[[]job.Evidence] {
 	searches := make([]*search, len(inquiries))
-	subjects := make([]job.Subject, len(inquiries))
 	for i, inquiry := range inquiries {
-		searches[i], subjects[i] = t.newSearch(inquiry), inquiry.Subject
+		searches[i] = t.newSearch(inquiry)
 	}
 	if open := slices.DeleteFunc(slices.Clone(searches), func(s *search) bool { return s.claim == nil }); len(open) > 0 {
-		t.locate(ctx, t.rootsFor(subjects), open)
+		t.locate(ctx, t.rootsFor(inquiries), open)
 	}
 	results := make([]port.Result[[]job.Evidence], len(searches))
 	for i, s := range searches {

@@ -106,7 +106,9 @@ type Response struct {
 // ErrNotSent is in the chain of an error only if no byte of the request can have left.
 var ErrNotSent = errors.New("not sent")
 
-// notSent puts ErrNotSent in an error's chain, and not in its text, where it would misdescribe a read.
+// NotSent puts ErrNotSent in an error's chain, and not in its text, where it would misdescribe a read.
+func NotSent(cause error) error { return notSent{cause} }
+
 type notSent struct{ error }
 
 func (e notSent) Unwrap() []error { return []error{ErrNotSent, e.error} }
@@ -155,7 +157,7 @@ func (c *Client) Stream(ctx context.Context, r Request, read func(Response, io.R
 	}
 	answer, err := shared.Do(request)
 	if err != nil && !connected.Load() {
-		return Response{}, notSent{c.unreachable("cannot reach %s: %s", err)}
+		return Response{}, NotSent(c.unreachable("cannot reach %s: %s", err))
 	} else if err != nil {
 		return Response{}, c.unreachable("no answer from %s: %s", err)
 	}

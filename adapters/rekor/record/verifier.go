@@ -137,6 +137,12 @@ func (v Verifier) sameKey(other Verifier) bool {
 	return ok && key.Equal(other.key())
 }
 
+// Signs checks a log's signature. v1 hashes with SHA-256 whatever its key, and v2 with the key's own hash.
+func Signs(key crypto.PublicKey, message, signature []byte) bool {
+	_, own := algorithm(key)
+	return signsMessage(key, own, message, signature) || own != crypto.SHA256 && signsMessage(key, crypto.SHA256, message, signature)
+}
+
 // signsMessage checks a DSSE signature. Ed25519 takes no hash.
 func signsMessage(key crypto.PublicKey, hash crypto.Hash, message, signature []byte) bool {
 	if key, ok := key.(ed25519.PublicKey); ok {

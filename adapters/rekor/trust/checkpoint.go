@@ -12,6 +12,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/indoubt/indoubt/adapters/merklelog"
+	"github.com/indoubt/indoubt/adapters/rekor/record"
 	"github.com/indoubt/indoubt/core/text"
 )
 
@@ -131,6 +132,8 @@ type signer struct {
 	hint uint32
 }
 
-func (s signer) Name() string                          { return s.name }
-func (s signer) KeyHash() uint32                       { return s.hint }
-func (s signer) Verify(message, signature []byte) bool { return s.log.signed(message, signature) }
+func (s signer) Name() string    { return s.name }
+func (s signer) KeyHash() uint32 { return s.hint }
+func (s signer) Verify(message, signature []byte) bool {
+	return record.Signs(s.log.key, message, signature)
+}

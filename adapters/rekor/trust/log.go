@@ -2,16 +2,15 @@ package trust
 
 import (
 	"crypto"
-	"crypto/ecdsa"
 	"crypto/ed25519"
-	"crypto/rsa"
 	"crypto/sha256"
-	"crypto/sha512"
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/indoubt/indoubt/adapters/rekor/record"
 )
 
 // Identity is what a trusted root says of a log, and what a job freezes.
@@ -82,26 +81,5 @@ func (l *Log) Promised(body []byte, integratedTime, globalIndex int64, set []byt
 	message := append(make([]byte, 0, base64.StdEncoding.EncodedLen(len(body))+200), `{"body":"`...)
 	message = base64.StdEncoding.AppendEncode(message, body)
 	message = fmt.Appendf(message, `","integratedTime":%d,"logID":"%x","logIndex":%d}`, integratedTime, l.ID, globalIndex)
-	return l.signed(message, set)
-}
-
-var curveHashes = map[int]func(message []byte) []byte{
-	384: func(message []byte) []byte { return new(sha512.Sum384(message))[:] },
-	521: func(message []byte) []byte { return new(sha512.Sum512(message))[:] },
-}
-
-func (l *Log) signed(message, signature []byte) bool {
-	if key, ok := l.key.(ed25519.PublicKey); ok {
-		return ed25519.Verify(key, message, signature)
-	}
-	digest := sha256.Sum256(message)
-	switch key := l.key.(type) {
-	case *ecdsa.PublicKey:
-		// v1 hashes with SHA-256 on any curve, and v2 with the curve's own hash.
-		own := curveHashes[key.Params().BitSize]
-		return ecdsa.VerifyASN1(key, digest[:], signature) || own != nil && ecdsa.VerifyASN1(key, own(message), signature)
-	case *rsa.PublicKey:
-		return rsa.VerifyPKCS1v15(key, crypto.SHA256, digest[:], signature) == nil
-	}
-	return false
+	return record.Signs(l.key, message, set)
 }

@@ -44,19 +44,15 @@ func (l *Log) create(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusBadRequest, "error processing entry: "+err.Error())
 		return
 	}
-	added, isNew := l.queue(content)
-	l.mu.Lock()
-	id := entryID(l.active().id, added.uuid)
-	l.mu.Unlock()
+	added, isNew := l.sequence(content)
+	id := added.entry().ID
 	w.Header().Set("Location", entriesPath+"/"+id)
 	if !isNew {
 		refuse(w, http.StatusConflict, "an equivalent entry already exists in the transparency log with UUID "+id)
 		return
 	}
-	select {
-	case <-r.Context().Done():
-		return // the leaf still lands, and is never indexed
-	case <-added.sequenced:
+	if r.Context().Err() != nil {
+		return // the leaf has landed, and is never indexed
 	}
 	l.index(added)
 	w.Header().Set("ETag", id)

@@ -31,13 +31,11 @@ type Log struct {
 
 	host atomic.Value // string
 
-	mu      sync.Mutex
-	shards  []*shard // the last is active
-	queued  []*leaf  // accepted while stalled
-	stalled bool
-	skew    time.Duration
-	search  map[string][]*leaf
-	leaves  map[string]int // by envelope hash
+	mu     sync.Mutex
+	shards []*shard // the last is active
+	skew   time.Duration
+	search map[string][]*leaf
+	leaves map[string]int // by envelope hash
 }
 
 type shard struct {
@@ -50,11 +48,10 @@ type shard struct {
 
 type leaf struct {
 	canonical
-	uuid      string
-	sequenced chan struct{} // closed once the fields below are set
-	shard     *shard
-	position  uint64
-	time      int64
+	uuid     string
+	shard    *shard
+	position uint64
+	time     int64
 }
 
 // Entry says where a leaf is.
@@ -112,45 +109,29 @@ func (l *Log) add(envelope, verifier []byte, indexed bool) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	added, isNew := l.queue(content)
-	<-added.sequenced
+	added, isNew := l.sequence(content)
 	if isNew && indexed {
 		l.index(added)
 	}
 	return added.entry(), nil
 }
 
-// queue de-duplicates within the active shard only.
-func (l *Log) queue(content canonical) (queued *leaf, isNew bool) {
+// sequence de-duplicates within the active shard only.
+func (l *Log) sequence(content canonical) (added *leaf, isNew bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	queued = newLeaf(content)
-	if known := l.active().byUUID[queued.uuid]; known != nil {
+	added = newLeaf(content)
+	if known := l.active().byUUID[added.uuid]; known != nil {
 		return known, false
 	}
-	if at := slices.IndexFunc(l.queued, func(other *leaf) bool { return other.uuid == queued.uuid }); at >= 0 {
-		return l.queued[at], false
-	}
-	l.queued = append(l.queued, queued)
-	l.sequence()
-	return queued, true
+	added.time = time.Now().Add(l.skew).Unix()
+	l.active().append(added)
+	l.leaves[added.envelope]++
+	return added, true
 }
 
 func newLeaf(content canonical) *leaf {
-	return &leaf{canonical: content, uuid: hex.EncodeToString(rfc6962.DefaultHasher.HashLeaf(content.body)), sequenced: make(chan struct{})}
-}
-
-func (l *Log) sequence() {
-	if l.stalled {
-		return
-	}
-	for _, next := range l.queued {
-		next.time = time.Now().Add(l.skew).Unix()
-		l.active().append(next)
-		l.leaves[next.envelope]++
-		close(next.sequenced)
-	}
-	l.queued = nil
+	return &leaf{canonical: content, uuid: hex.EncodeToString(rfc6962.DefaultHasher.HashLeaf(content.body))}
 }
 
 func (s *shard) append(next *leaf) {
@@ -196,14 +177,6 @@ func (l *Log) Rotate() {
 	defer l.mu.Unlock()
 	last := l.active()
 	l.shards = append(l.shards, newShard(last.id+1, last.offset+last.tree.Size()))
-}
-
-// Stall stops or restarts sequencing. While it is stopped, an entry is accepted but stays invisible.
-func (l *Log) Stall(stalled bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stalled = stalled
-	l.sequence()
 }
 
 // Skew sets the log's clock off by that much, for the entries that follow.
