@@ -63,7 +63,7 @@ func newTransport() http.RoundTripper {
 
 // New checks the URL, and registers whatever in it may be a key as a secret. It does no I/O.
 func New(rawURL string, options Options) (*Client, error) {
-	base, err := url.Parse(strings.TrimRight(strings.TrimSpace(rawURL), "/"))
+	base, err := url.Parse(strings.TrimSpace(rawURL))
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, problem.BadInput("the URL is not a valid http or https address").Then("write it like https://host/path")
 	}
@@ -87,6 +87,14 @@ func IsLoopback(host string) bool {
 
 // Origin is the scheme and host: the part of the URL that is safe to show.
 func (c *Client) Origin() string { return c.base.Scheme + "://" + c.base.Host }
+
+// address leaves the URL as it was given unless a path follows: some servers redirect to the form with a final slash.
+func (c *Client) address(path string) string {
+	if path == "" {
+		return c.base.String()
+	}
+	return strings.TrimRight(c.base.String(), "/") + path
+}
 
 // Request is one exchange.
 type Request struct {
@@ -143,7 +151,7 @@ func (c *Client) Stream(ctx context.Context, r Request, read func(Response, io.R
 	defer cancel()
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	request, err := http.NewRequestWithContext(ctx, r.Method, c.base.String()+r.Path, bytes.NewReader(r.Body))
+	request, err := http.NewRequestWithContext(ctx, r.Method, c.address(r.Path), bytes.NewReader(r.Body))
 	if err != nil {
 		return Response{}, fmt.Errorf("%w: %s", ErrNotSent, text.Error(err))
 	}

@@ -45,6 +45,13 @@ func TestARequestArrivesAsGiven(t *testing.T) {
 	}
 }
 
+func TestAURLWithNoPathAfterItKeepsItsFinalSlash(t *testing.T) {
+	client, _ := serve(t, webclient.Options{}, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) })
+	if response, err := client.Get(t.Context(), ""); err != nil || string(response.Body) != "/"+key+"/" {
+		t.Errorf("%q, %v", response.Body, err)
+	}
+}
+
 func TestOnlyARequestThatCannotHaveLeftIsNotSent(t *testing.T) {
 	client, server := serve(t, webclient.Options{}, nil)
 	server.Close()
