@@ -40,6 +40,7 @@ func (m *model) showHelp() {
 		}
 		d.Section("Marks")
 		d.Fields(job.Fields{}.With("~", "an estimate, or a count that is older than the rest").With("?", "unknown").
+			With("#", "an id, an address or a number, folded so that like errors are one cause").
 			With("stale", "the queue is not answering, and its numbers are old").With("+12 -3", "the change in the last few minutes"))
 	}, ui.Binding{Keys: []string{"?"}, Help: "close", Do: m.s.Pop})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/indoubt/indoubt/adapters/sandbox/fault"
+	"github.com/indoubt/indoubt/adapters/sandbox/model"
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/native"
@@ -130,6 +131,16 @@ func TestRepinCanLeaveTheKeysToTheTarget(t *testing.T) {
 	o.does("2", "job-001")
 	o.does("K", "leave every field")
 	o.does("shift+tab enter", "Repin "+id.Short(), "DESTRUCTIVE")
+}
+
+func TestWatchingOnlyAnAttachedQueue(t *testing.T) {
+	theirs := &model.Queue{Name: "theirs"}
+	theirs.Add("drained", job.Done, nil, time.Now())
+	o := newWorld(t, console.Options{Attached: []port.Attached{theirs.Attached()}}).open()
+	if home := o.sees("No job is stuck").Text; strings.Contains(home, "engine") || strings.Contains(home, "worker") {
+		t.Errorf("it asks for an engine:\n%s", home)
+	}
+	o.does("3", "[theirs]")
 }
 
 func TestScrollingSortingAndRangesCoverTheWholeResult(t *testing.T) {

@@ -111,7 +111,7 @@ func (a *audit) open(seq int64) {
 
 func (a *audit) View(width, height int) []ui.Line {
 	b := board[auditRow]{
-		head: headed("Audit trail", ui.Muted("newest first"), width),
+		head: ui.Headed(ui.Strong("Audit trail"), ui.Muted("newest first"), width),
 		columns: []ui.Column{
 			{Title: "#", Width: ui.Widest(a.list.Items(), 1, 10, func(r *auditRow) string { return strconv.FormatInt(r.Seq, 10) }), Right: true},
 			{Title: "TIME", Width: 20, From: 110}, {Title: "AGE", Width: 3, Right: true},

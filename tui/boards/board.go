@@ -16,10 +16,6 @@ type board[T any] struct {
 	explain func(*ui.Doc, *T)
 }
 
-func headed(title string, aside ui.Line, width int) ui.Doc {
-	return ui.Doc{Width: width, Lines: []ui.Line{ui.Rule(ui.Strong(title), aside, width)}}
-}
-
 func (b board[T]) draw(list *ui.List[T], height int) []ui.Line {
 	width := b.head.Width
 	if list.Under() == nil {

@@ -77,7 +77,7 @@ func (f *findings) verify() {
 }
 
 func (f *findings) View(width, height int) []ui.Line {
-	head := headed("Findings", nil, width)
+	head := ui.Headed(ui.Strong("Findings"), nil, width)
 	if f.verifying {
 		head.Say(themes.Accent, "Verifying...")
 	} else {

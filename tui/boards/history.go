@@ -3,7 +3,6 @@ package boards
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -22,12 +21,13 @@ type history struct {
 	pager ui.Pager
 }
 
-// NewHistory charts a queue, and lists alerts and notices. It starts at the queue that has the most waiting, held and dead jobs.
+// NewHistory charts a queue, and lists alerts and notices. It starts at the queue that has the most open jobs, or else the most jobs.
 func NewHistory(s *ui.Session) ui.Screen {
-	h, busiest := &history{s: s, span: ui.SpanOf(s.Snapshot)}, 0
-	for i, q := range s.Snapshot.Queues {
-		if open := q.Depth() + q.Counts[job.Held] + q.Counts[job.Dead]; open > busiest {
-			h.queue, busiest = i, open
+	h, queues := &history{s: s, span: ui.SpanOf(s.Snapshot)}, s.Snapshot.Queues
+	open := func(q *watch.Queue) int { return q.Depth() + q.Counts[job.Held] + q.Counts[job.Dead] }
+	for i := range queues {
+		if q, busiest := &queues[i], &queues[h.queue]; cmp.Or(open(q)-open(busiest), q.Total()-busiest.Total()) > 0 {
+			h.queue = i
 		}
 	}
 	return h
@@ -84,7 +84,7 @@ func (h *history) View(width, height int) []ui.Line {
 			names = ui.Spaced(1, names, ui.Muted(other.Name))
 		}
 	}
-	d := ui.Doc{Width: width, Lines: []ui.Line{ui.Rule(names, ui.Muted("last "+watch.Span(span)), width)}}
+	d := ui.Headed(names, ui.Muted("last "+watch.Span(span)), width)
 	d.Say(themes.Strong, outlook(q, h.s.Now()))
 	warnings := ui.Doc{Width: width}
 	writeWarnings(&warnings, snapshot)
@@ -122,7 +122,7 @@ func outlook(q *watch.Queue, now time.Time) string {
 	case q.Flow.Span == 0:
 		return waiting + "too soon to say."
 	}
-	return waiting + fmt.Sprintf("never, since it is not shrinking (%+.0f/min).", q.Flow.Net)
+	return waiting + "unknown, since it is not shrinking."
 }
 
 // writeWarnings covers every queue, since the first screen sends here for whatever it has no room for.
@@ -136,7 +136,7 @@ func writeWarnings(d *ui.Doc, snapshot *watch.Snapshot) {
 	}
 	for _, q := range snapshot.Queues {
 		if q.Stale {
-			d.Hang(ui.In(themes.Danger, "! "+q.Name+": "), themes.Text, cmp.Or(q.Error, "it is not answering"))
+			d.Hang(ui.In(themes.Danger, "! "+q.Name+": "), themes.Text, ui.Trouble(&q))
 		}
 		for _, notice := range q.Notices {
 			if notice.Warning {

@@ -7,7 +7,6 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"
-	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
 	"github.com/indoubt/indoubt/tui/ui"
 )
@@ -45,17 +44,13 @@ func (r *runs) Bindings() []ui.Binding {
 
 func (r *runs) View(width, height int) []ui.Line {
 	return board[job.Run]{
-		head:  headed("Unfinished runs", nil, width),
+		head:  ui.Headed(ui.Strong("Unfinished runs"), nil, width),
 		empty: "No action is running, interrupted or waiting for approval.",
 		columns: []ui.Column{
 			{Title: "RUN", Width: 10, From: 76}, {Title: "ACTION", Width: 9}, {Title: "STATUS", Width: 17}, {Title: "DONE", Width: 15, Right: true}, {Title: "BY", Grow: true},
 		},
 		cells: func(run *job.Run) []ui.Line {
-			role := themes.Warning
-			if run.Status == job.Running {
-				role = themes.Accent
-			}
-			return []ui.Line{ui.Muted(run.ID), ui.Strong(string(run.Action)), ui.In(role, string(run.Status)), ui.Text(text.Number(run.Done) + "/" + text.Number(run.Total)), ui.Text(run.Actor.Name)}
+			return []ui.Line{ui.Muted(run.ID), ui.Strong(string(run.Action)), ui.In(ui.RunRole(run), string(run.Status)), ui.Text(text.Number(run.Done) + "/" + text.Number(run.Total)), ui.Text(run.Actor.Name)}
 		},
 		explain: func(d *ui.Doc, run *job.Run) {
 			d.Add(ui.Meter(run.Done, run.Total, width-2))

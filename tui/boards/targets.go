@@ -40,7 +40,7 @@ func (t *targets) Bindings() []ui.Binding {
 func (t *targets) View(width, height int) []ui.Line {
 	now := t.s.Now()
 	return board[watch.Target]{
-		head:  headed("Targets", nil, width),
+		head:  ui.Headed(ui.Strong("Targets"), nil, width),
 		empty: "No target is configured.",
 		columns: []ui.Column{
 			{Title: "TARGET", Width: ui.Widest(t.list.Items(), 6, 20, func(t *watch.Target) string { return t.Name })},

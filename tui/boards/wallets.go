@@ -69,10 +69,10 @@ func (w *wallets) Bindings() []ui.Binding {
 
 func (w *wallets) View(width, height int) []ui.Line {
 	b := board[job.Wallet]{
-		head: headed("Wallets", nil, width),
+		head: ui.Headed(ui.Strong("Wallets"), nil, width),
 		columns: []ui.Column{
 			{Title: "OWNER", Width: ui.Widest(w.list.Items(), 5, 16, func(w *job.Wallet) string { return w.Owner })},
-			{Title: "ADDRESS", Width: min(max(width-80, 12), 42)}, {Title: "WAITING", Width: 7, Right: true}, {Title: "STATUS", Grow: true},
+			{Title: "ADDRESS", Width: min(max(width-68, 12), 42)}, {Title: "WAITING", Width: 7, Right: true}, {Title: "STATUS", Grow: true},
 		},
 		cells: func(wallet *job.Wallet) []ui.Line {
 			return []ui.Line{ui.Strong(wallet.Owner), ui.Text(wallet.Address), ui.Text(text.Number(wallet.Waiting)), walletStatus(wallet)}

@@ -48,8 +48,7 @@ func Situation(d *ui.Doc, detail *console.Detail, now time.Time) {
 
 func blocker(d *ui.Doc, j *job.Job, now time.Time) {
 	b := j.Blocker
-	d.Blank()
-	d.Lines = append(d.Lines, ui.Rule(ui.Join(ui.Strong("Blocked: "), ui.In(themes.Held, string(b.Code))), ui.Muted(ui.Category(b.Category)), d.Width))
+	d.Heading(ui.Join(ui.Strong("Blocked: "), ui.In(themes.Held, string(b.Code))), ui.Muted(ui.Category(b.Category)))
 	d.Labelled("Why", labelWidth, themes.Text, b.Summary)
 	d.Labelled("Error", labelWidth, themes.Text, j.Error)
 	d.Labelled("Missing", labelWidth, themes.Warning, strings.Join(b.Missing, ", "))

@@ -33,8 +33,7 @@ func Conclusion(v *job.Verdict) ui.Line {
 
 func proof(d *ui.Doc, detail *console.Detail, now time.Time) {
 	v := &detail.Proof
-	d.Blank()
-	d.Lines = append(d.Lines, ui.Rule(ui.Join(ui.Strong("Proof: "), Conclusion(v)), ui.Muted(v.Outcome), d.Width))
+	d.Heading(ui.Join(ui.Strong("Proof: "), Conclusion(v)), ui.Muted(v.Outcome))
 	d.Say(themes.Text, v.Summary)
 	if v.Finality != nil {
 		finality(d, v.Finality)

@@ -33,7 +33,7 @@ func (l *List) View(width, height int) []ui.Line {
 }
 
 func (l *List) table(width, height int) []ui.Line {
-	d := ui.Doc{Width: width, Lines: []ui.Line{ui.Rule(l.heading(), l.tally(), width)}}
+	d := ui.Headed(l.heading(), l.tally(), width)
 	l.page.Explain(&d, l.s.Now())
 	for _, failure := range l.page.Value.Failures {
 		d.Add(ui.In(themes.Stale, "! not listed: "), ui.Text(text.Error(failure)))
@@ -113,7 +113,7 @@ func (l *List) columns(width int) ui.Table {
 		column("IDLE", query.ByUpdated, ui.Column{Right: true, From: 150}),
 		column("DUE", query.ByDue, ui.Column{Right: true, From: 150}),
 		column("TRIES", query.ByAttempts, ui.Column{Right: true, From: 100}),
-		ui.Column{Title: "LABEL", Width: ui.Widest(rows, 5, width/4, func(r *queues.Row) string { return r.Label }), From: 76},
+		ui.Column{Title: "LABEL", Width: ui.Widest(rows, 5, width/3, func(r *queues.Row) string { return r.Label }), From: 76},
 		ui.Column{Title: "WHY", Grow: true},
 	)
 }

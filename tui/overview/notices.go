@@ -1,11 +1,9 @@
 package overview
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
@@ -51,7 +49,7 @@ func gather(snapshot *watch.Snapshot) []notice {
 	var unread, team, warnings, alerts, asides []notice
 	for _, q := range snapshot.Queues {
 		if q.Stale {
-			unread = append(unread, notice{themes.Danger, q.Name, cmp.Or(q.Error, "it is not answering"), ui.DoctorKey})
+			unread = append(unread, notice{themes.Danger, q.Name, ui.Trouble(&q), ui.DoctorKey})
 		}
 		for _, n := range q.Notices {
 			if n.Warning {
@@ -74,12 +72,8 @@ func gather(snapshot *watch.Snapshot) []notice {
 		team = append(team, notice{themes.Danger, text.Count(n, "finding"), snapshot.Findings[0].Summary, ui.FindingsKey})
 	}
 	for _, run := range snapshot.Runs {
-		role := themes.Warning
-		if run.Status == job.Running {
-			role = themes.Accent
-		}
 		progress := fmt.Sprintf("%s by %s, %s of %s done", run.Action, run.Actor.Name, text.Number(run.Done), text.Number(run.Total))
-		team = append(team, notice{role, string(run.Status), progress, ui.RunsKey})
+		team = append(team, notice{ui.RunRole(&run), string(run.Status), progress, ui.RunsKey})
 	}
 	return slices.Concat(unread, team, warnings, alerts, asides)
 }

@@ -16,6 +16,13 @@ type Doc struct {
 	Lines []Line
 }
 
+// Headed returns a doc that starts with a heading.
+func Headed(title, aside Line, width int) Doc {
+	d := Doc{Width: width}
+	d.Heading(title, aside)
+	return d
+}
+
 // Add appends a line that is not wrapped.
 func (d *Doc) Add(parts ...Line) { d.Lines = append(d.Lines, Join(Gap(1), Join(parts...))) }
 
@@ -27,9 +34,12 @@ func (d *Doc) Blank() {
 }
 
 // Section starts a titled part.
-func (d *Doc) Section(title string) {
+func (d *Doc) Section(title string) { d.Heading(Strong(title), nil) }
+
+// Heading is Section with a styled title, and an aside.
+func (d *Doc) Heading(title, aside Line) {
 	d.Blank()
-	d.Lines = append(d.Lines, Rule(Strong(title), nil, d.Width))
+	d.Lines = append(d.Lines, Rule(title, aside, d.Width))
 }
 
 // Say appends a paragraph, unless it is empty.

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -71,9 +72,6 @@ var resultRoles = map[job.Result]themes.Role{
 	job.Changed: themes.Warning, job.Refused: themes.Warning, job.Unknown: themes.Danger,
 }
 
-// Result is a result's name in its style.
-func Result(r job.Result) Line { return In(resultRoles[r], r.Word()) }
-
 // Outcome names what became of a job: for a readback, what it proved.
 func Outcome(o *job.Outcome) Line {
 	switch o.Proof {
@@ -82,9 +80,20 @@ func Outcome(o *job.Outcome) Line {
 	case job.NoEffect:
 		return In(themes.Accent, "no effect")
 	default:
-		return Result(o.Result)
+		return In(resultRoles[o.Result], o.Result.Word())
 	}
 }
+
+// RunRole is the style of a run, which needs an operator unless it is running.
+func RunRole(run *job.Run) themes.Role {
+	if run.Status == job.Running {
+		return themes.Accent
+	}
+	return themes.Warning
+}
+
+// Trouble says why a stale queue cannot be read.
+func Trouble(q *watch.Queue) string { return cmp.Or(q.Error, "it is not answering") }
 
 var categories = map[job.Category]string{
 	job.ProviderProblem: "provider problem",
@@ -103,7 +112,7 @@ func Health(t *watch.Target, now time.Time) (health Line, fine bool) {
 	case t.ProbedAt.IsZero():
 		health = Muted("not probed")
 	case t.Reachable:
-		health = Join(In(themes.Good, "ok "), Muted(Latency(t.Latency)))
+		health = Join(In(themes.Good, "ok "), Muted(fmt.Sprintf("%dms", max(t.Latency.Milliseconds(), 1))))
 	default:
 		troubles = append(troubles, In(themes.Danger, "unreachable "+Age(now, t.DownSince)))
 	}
@@ -118,9 +127,6 @@ func Health(t *watch.Target, now time.Time) (health Line, fine bool) {
 	}
 	return Spaced(1, health, Spaced(1, troubles...)), len(troubles) == 0
 }
-
-// Latency writes a round trip in whole milliseconds.
-func Latency(d time.Duration) string { return fmt.Sprintf("%dms", max(d.Milliseconds(), 1)) }
 
 // Hint is a key with what it does.
 func Hint(key, label string) Line { return Join(In(themes.Accent, key), Text(" "+label)) }

@@ -118,6 +118,14 @@ func (l Line) Right(width int) Line {
 	return Join(Gap(width-l.Width()), l)
 }
 
+// trimmed drops the padding at the end, so that cutting it off is not marked as a loss.
+func (l Line) trimmed() Line {
+	for len(l) > 0 && strings.TrimSpace(l[len(l)-1].text) == "" {
+		l = l[:len(l)-1]
+	}
+	return l
+}
+
 // On lays the line over the background of a role.
 func (l Line) On(under themes.Role) Line {
 	l = slices.Clone(l)

@@ -115,7 +115,7 @@ func (p *Prompt) recall(step int) {
 // View draws the prompt within a height.
 func (p *Prompt) View(width, height int) []Line {
 	foot := Doc{Width: width}
-	if foot.Hang(In(themes.Danger, Cross+" "), themes.Danger, text.Error(p.err)); p.err == nil {
+	if foot.Fail(p.err); p.err == nil {
 		foot.Say(themes.Muted, p.Help)
 	}
 	foot.Add(In(themes.Accent, "> "), p.input.View(width-4, true))

@@ -77,7 +77,7 @@ func (t Table) Row(state RowState, cells ...Line) Line {
 		}
 	}
 	if state.Gone {
-		row = Spread(row.As(themes.Muted), In(themes.Stale, "(gone)"), t.width-4)
+		row = Spread(row.trimmed().As(themes.Muted), In(themes.Stale, "(gone)"), t.width-4)
 	}
 	gutter := []byte("   ")
 	if state.Marked {

@@ -58,6 +58,13 @@ func TestAListKeepsAGhostUntilTheCursorMoves(t *testing.T) {
 	}
 }
 
+func TestAGhostIsCutOnlyWhereItHasText(t *testing.T) {
+	row := NewTable(30, Column{Grow: true}).Row(RowState{Gone: true}, Text("short"))
+	if got := plain.Paint([]Line{row}, 30); strings.Contains(got, Ellipsis) || !strings.HasSuffix(got, "(gone)") {
+		t.Errorf("the row is %q", got)
+	}
+}
+
 func TestAChartShowsZeroAndUnwatchedApart(t *testing.T) {
 	now := time.Now()
 	var samples []watch.Sample
