@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -81,10 +82,17 @@ func (q *Queue) refusal(a job.Action, c *job.Change) string {
 		return "Only a verified proof marks a row submitted."
 	case a == job.Requeue && (proven || c.Job.Verdict.Is(job.Landed)):
 		return "It is proven landed. Read it back to mark it submitted."
+	case a == job.Requeue && shownUnverified(c.Verdict):
+		return "The log shows an entry whose proof fails, so it may have landed. Check the target's trusted_root, then read it back."
 	case a == job.ClearJob && c.Job.Raw == nil:
 		return "Its payload is too large to archive, so the row stays."
 	}
 	return ""
+}
+
+// shownUnverified reports whether the log served an entry that failed a check, other than that of being another job's.
+func shownUnverified(v *job.Verdict) bool {
+	return v != nil && v.Outcome != job.OutcomeMismatch && slices.ContainsFunc(v.Checks, func(c job.Check) bool { return c.Status == job.Failed })
 }
 
 func (b *batch) add(place int, c *job.Change) {

@@ -60,20 +60,23 @@ func newIncident(f *fixture, n int) *incident {
 	}
 	in.ids = f.insert(rows...)
 
-	file := func(content []byte) setting.Path {
-		path := filepath.Join(t.TempDir(), "file")
-		must(t, os.WriteFile(path, content, 0o600))
-		return setting.Path(path)
-	}
-	target, err := rekor.New("sigstore", rekor.Config{URL: in.proxy.URL(), TrustedRoot: file(in.log.TrustedRoot())})
-	must(t, err)
-	in.gate = &action.Gate{
-		Store: adaptertest.Store(t), Targets: port.Targets{All: []*port.Target{&target}},
-		Log: slog.New(slog.DiscardHandler), Actor: job.Actor{Name: "ops", Role: job.Admin},
-	}
-	in.config = stella.Config{DSN: f.dsn, Primary: "sigstore", Verifier: file(append([]byte("\ufeff"), signer.PEM()...))}
+	in.gate = &action.Gate{Store: adaptertest.Store(t), Log: slog.New(slog.DiscardHandler), Actor: job.Actor{Name: "ops", Role: job.Admin}}
+	in.gate.Targets.All = []*port.Target{in.target("sigstore", in.proxy, in.log)}
+	in.config = stella.Config{DSN: f.dsn, Primary: "sigstore", Verifier: in.file(append([]byte("\ufeff"), signer.PEM()...))}
 	in.attach()
 	return in
+}
+
+func (in *incident) file(content []byte) setting.Path {
+	path := filepath.Join(in.t.TempDir(), "file")
+	must(in.t, os.WriteFile(path, content, 0o600))
+	return setting.Path(path)
+}
+
+func (in *incident) target(name string, at *fault.Proxy, trusted *rekorbox.Log) *port.Target {
+	target, err := rekor.New(name, rekor.Config{URL: at.URL(), TrustedRoot: in.file(trusted.TrustedRoot())})
+	must(in.t, err)
+	return &target
 }
 
 func (in *incident) attach() {
@@ -181,7 +184,7 @@ func TestRowThatTheSearchMisses(t *testing.T) {
 	in.config.Verifier = ""
 	in.attach()
 	plan := in.plan(job.Requeue, "state:held")
-	wantText(t, fmt.Sprint(plan.Tier, plan.Caveats()), "destructive", "can be missed and sent again", "Set verifier")
+	wantText(t, fmt.Sprint(plan.Tier, plan.Caveats()), "destructive", "has a verifier", "can be missed and sent again")
 	wantText(t, fmt.Sprint(in.do(job.Readback, "state:held").Notes()), "does not prove it absent", "set verifier")
 	in.wantRows(map[string]int{"dead_letter": 1})
 
@@ -192,6 +195,17 @@ func TestRowThatTheSearchMisses(t *testing.T) {
 	}
 	in.do(job.Requeue, "state:held")
 	in.wantRows(map[string]int{"submitted": 1})
+}
+
+func TestWrongTrustedRootSendsNothingTwice(t *testing.T) {
+	in := newIncident(newFixture(t), 6)
+	in.gate.Targets.All[0] = in.target("sigstore", in.proxy, rekorbox.New())
+	wantText(t, fmt.Sprint(in.do(job.Requeue, "state:held").Notes()), "trusted_root")
+	in.wantRows(map[string]int{"pending": 4, "dead_letter": 2})
+
+	in.gate.Targets.All[0] = in.target("sigstore", in.proxy, in.log)
+	in.do(job.Requeue, "state:held")
+	in.wantRows(map[string]int{"pending": 4, "submitted": 2})
 }
 
 func TestAirGap(t *testing.T) {

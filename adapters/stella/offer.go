@@ -32,8 +32,7 @@ func (q *Queue) blindSpot(a job.Action, j *job.Job) string {
 	case q.targets[j.Fields.Get("backend")] == "":
 		return "Nothing will be checked: its backend has no target (set primary or mirror)."
 	case a == job.Requeue && j.State == job.Held && q.verifier == "" && !j.Verdict.Is(job.Landed):
-		return "Unless its target has a verifier, a row that landed can be missed and sent again: " +
-			"Rekor v1's search lacks entries whose sender timed out. Set verifier to the signer's key first."
+		return "Unless its target has a verifier, a row that landed can be missed and sent again: Rekor v1's search lacks entries whose sender timed out."
 	}
 	return ""
 }
