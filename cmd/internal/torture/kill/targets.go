@@ -76,7 +76,7 @@ func (s *sandbox) add(t *target, proxy *fault.Proxy, writes fault.Match, seed ui
 		return next(r)
 	})
 	s.targets, s.closers = append(s.targets, t), append(s.closers, proxy.Close)
-	s.config += fmt.Sprintf("[targets.%s]\nkind = %[1]q\ntimeout = \"1s\"\n", t.name) + fmt.Sprintf(config, args...)
+	s.config += fmt.Sprintf("[targets.%s]\nkind = %[1]q\n", t.name) + fmt.Sprintf(config, args...)
 }
 
 func (s *sandbox) addWitness(seed uint64) error {
@@ -88,7 +88,7 @@ func (s *sandbox) addWitness(seed uint64) error {
 		checkpoint := w.Registry.Next()
 		return job.Submission{Payload: checkpoint}, func() (int, error) { return w.LeavesOf(checkpoint), nil }
 	}}
-	s.add(t, w.Proxy, fault.Method("POST"), seed, "url = %q\nlog_id = %q\nregistry_key = %q\nwitness_key = %q\n", w.URL(), w.Registry.LogID, w.Registry.Key(), w.Key())
+	s.add(t, w.Proxy, fault.Method("POST"), seed, "timeout = \"1s\"\nurl = %q\nlog_id = %q\nregistry_key = %q\nwitness_key = %q\n", w.URL(), w.Registry.LogID, w.Registry.Key(), w.Key())
 	return nil
 }
 
@@ -103,7 +103,7 @@ func (s *sandbox) addRekor(home string, seed uint64) error {
 		submission := job.Submission{Payload: envelope, Params: map[string]string{"verifier": string(signer.PEM())}}
 		return submission, func() (int, error) { return log.Leaves(envelope), nil }
 	}}
-	s.add(t, proxy, fault.Body("proposedContent"), seed, "url = %q\ntrusted_root = %q\n", proxy.URL(), root)
+	s.add(t, proxy, fault.Body("proposedContent"), seed, "timeout = \"1s\"\nurl = %q\ntrusted_root = %q\n", proxy.URL(), root)
 	return os.WriteFile(root, log.TrustedRoot(), 0o600)
 }
 
