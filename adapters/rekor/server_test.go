@@ -4,83 +4,28 @@ import (
 	"crypto"
 	"crypto/ed25519"
 	"crypto/elliptic"
-	"crypto/x509"
-	"encoding/pem"
-	"fmt"
-	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/indoubt/indoubt/adapters/adaptertest"
 	"github.com/indoubt/indoubt/adapters/rekor"
 	"github.com/indoubt/indoubt/adapters/sandbox/fault"
+	"github.com/indoubt/indoubt/adapters/sandbox/rekorv2"
 	"github.com/indoubt/indoubt/core/job"
 )
 
 const envV2Server = "INDOUBT_TEST_REKOR_V2"
 
-// onRealV2 runs the rekor-tiles POSIX server, with no antispam, and returns a count of its leaves.
+// onRealV2 also returns a count of the server's leaves.
 func onRealV2(t *testing.T, key crypto.Signer) (*rig, func() int) {
-	binary := os.Getenv(envV2Server)
-	if binary == "" {
+	program := os.Getenv(envV2Server)
+	if program == "" {
 		adaptertest.Unavailable(t, "set %s to the output of: go tool -C .ci/tools -n posix", envV2Server)
 	}
-	dir, ports := t.TempDir(), freePorts(3)
-	keyFile := saved(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}))
-	server := exec.CommandContext(t.Context(), binary, "serve", "--hostname="+v2Origin, "--storage-dir="+dir, "--signer-filepath="+string(keyFile),
-		"--checkpoint-interval=200ms", "--http-address=127.0.0.1", "--grpc-address=127.0.0.1",
-		"--http-port="+ports[0], "--http-metrics-port="+ports[1], "--grpc-port="+ports[2])
-	var output strings.Builder
-	server.Stdout, server.Stderr = &output, &output
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	ended := make(chan struct{})
-	go func() { _ = server.Wait(); close(ended) }()
-	t.Cleanup(func() { <-ended })
-
-	address, checkpoint := "http://127.0.0.1:"+ports[0], filepath.Join(dir, "checkpoint")
-	for !healthy(address, checkpoint) {
-		select {
-		case <-ended:
-			t.Fatalf("the server ended:\n%s", &output)
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-	front := http.NewServeMux()
-	front.Handle("POST /", httputil.NewSingleHostReverseProxy(must(url.Parse(address))))
-	front.Handle("GET /api/v2/", http.StripPrefix("/api/v2", http.FileServer(http.Dir(dir))))
-	return newRig(t, must(fault.Serve(front)), v2Root(key.Public()), rekor.Config{Version: 2}), func() int {
-		return must(strconv.Atoi(strings.Split(string(must(os.ReadFile(checkpoint))), "\n")[1]))
-	}
-}
-
-func freePorts(n int) []string {
-	ports := make([]string, n)
-	for i := range ports {
-		listener := must(net.Listen("tcp", "127.0.0.1:0"))
-		defer listener.Close()
-		ports[i] = fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
-	}
-	return ports
-}
-
-func healthy(address, checkpoint string) bool {
-	response, err := http.Get(address + "/healthz")
-	if err != nil {
-		return false
-	}
-	response.Body.Close()
-	_, err = os.Stat(checkpoint)
-	return response.StatusCode == http.StatusOK && err == nil
+	server := must(rekorv2.Start(t.Context(), program, t.TempDir(), key))
+	t.Cleanup(server.Close)
+	return newRig(t, must(fault.Serve(server)), rekorv2.TrustedRoot(key.Public()), rekor.Config{Version: 2}), server.Leaves
 }
 
 func TestRealV2(t *testing.T) {

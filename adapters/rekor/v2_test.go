@@ -3,13 +3,9 @@ package rekor_test
 import (
 	"bytes"
 	"compress/gzip"
-	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
-	"crypto/sha256"
-	"crypto/x509"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -22,20 +18,10 @@ import (
 	"github.com/indoubt/indoubt/adapters/rekor"
 	"github.com/indoubt/indoubt/adapters/rekor/record"
 	"github.com/indoubt/indoubt/adapters/sandbox/fault"
+	"github.com/indoubt/indoubt/adapters/sandbox/rekorv2"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 )
-
-const v2Origin = "tiles.invalid"
-
-func v2Root(key crypto.PublicKey) []byte {
-	id := sha256.Sum256(must(x509.MarshalPKIXPublicKey(key)))
-	if key, ok := key.(ed25519.PublicKey); ok {
-		id = sha256.Sum256(append([]byte(v2Origin+"\n\x01"), key...))
-	}
-	return fmt.Appendf(nil, `{"tlogs":[{"baseUrl":"https://%s","logId":{"keyId":%s},"publicKey":{"rawBytes":%s,"validFor":{"start":"2020-01-01T00:00:00Z"}}}]}`,
-		v2Origin, must(json.Marshal(id[:])), must(json.Marshal(must(x509.MarshalPKIXPublicKey(key)))))
-}
 
 // tileLog is the read side of a v2 log, at sizes and with faults that the real server
 // would take too long to reach. Its tiles come from another library than the product's.
@@ -48,9 +34,9 @@ type tileLog struct {
 
 func onTiles(t *testing.T, c rekor.Config) (*rig, *tileLog) {
 	seed := []byte(rand.Text() + rand.Text())[:ed25519.SeedSize]
-	private, _, _ := note.GenerateKey(bytes.NewReader(seed), v2Origin)
+	private, _, _ := note.GenerateKey(bytes.NewReader(seed), rekorv2.Origin)
 	log := &tileLog{signer: must(note.NewSigner(private))}
-	return newRig(t, must(fault.Serve(log)), v2Root(ed25519.NewKeyFromSeed(seed).Public()), c), log
+	return newRig(t, must(fault.Serve(log)), rekorv2.TrustedRoot(ed25519.NewKeyFromSeed(seed).Public()), c), log
 }
 
 func (l *tileLog) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
@@ -84,7 +70,7 @@ func (l *tileLog) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer l.mu.Unlock()
 	size, path := int64(len(l.bodies)), strings.TrimPrefix(r.URL.Path, "/api/v2/")
 	if path == "checkpoint" {
-		_, _ = w.Write(must(note.Sign(&note.Note{Text: fmt.Sprintf("%s\n%d\n%s\n", v2Origin, size, must(tlog.TreeHash(size, l)))}, l.signer)))
+		_, _ = w.Write(must(note.Sign(&note.Note{Text: fmt.Sprintf("%s\n%d\n%s\n", rekorv2.Origin, size, must(tlog.TreeHash(size, l)))}, l.signer)))
 		return
 	}
 	tile, err := tlog.ParseTilePath(strings.NewReplacer("tile/entries/", "tile/8/data/", "tile/", "tile/8/").Replace(path))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/indoubt/indoubt/adapters/sandbox/postgres"
+	"github.com/indoubt/indoubt/adapters/store"
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/tui/tuitest"
@@ -87,7 +88,7 @@ func consoleQuantile(times []time.Duration, q float64) time.Duration {
 func consoleReads(ctx context.Context, b *bench, small, large *consoleHome) error {
 	var consoles [2]*console.Console
 	for i, home := range []*consoleHome{small, large} {
-		s, err := home.store(ctx)
+		s, err := store.Open(ctx, home.store())
 		if err != nil {
 			return err
 		}

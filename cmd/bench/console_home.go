@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -23,8 +21,8 @@ import (
 
 // consoleHome is a home whose store holds so many native jobs.
 type consoleHome struct {
-	program, dir string
-	jobs         int
+	installation
+	jobs int
 }
 
 func (h *consoleHome) String() string { return humanize.Comma(int64(h.jobs)) + " jobs" }
@@ -41,20 +39,20 @@ var consoleFailures = []struct {
 }
 
 func consoleFill(ctx context.Context, b *bench, jobs int) (*consoleHome, error) {
-	return shared(b, jobs, func() (*consoleHome, error) { return consoleNewHome(ctx, b, jobs) })
+	return shared(b, jobs, func() (*consoleHome, error) {
+		home, err := install(b)
+		if err != nil {
+			return nil, err
+		}
+		h := &consoleHome{home, jobs}
+		return h, fillStore(ctx, h.store(), jobs)
+	})
 }
 
-func consoleNewHome(ctx context.Context, b *bench, jobs int) (h *consoleHome, err error) {
-	h = &consoleHome{jobs: jobs}
-	if h.program, err = b.program(); err != nil {
-		return nil, err
-	}
-	if h.dir, err = b.dir(); err != nil {
-		return nil, err
-	}
-	s, err := h.store(ctx)
+func fillStore(ctx context.Context, o store.Options, jobs int) error {
+	s, err := store.Open(ctx, o)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	const chunk = 50_000
 	start := time.Now().Add(-48 * time.Hour)
@@ -65,7 +63,7 @@ func consoleNewHome(ctx context.Context, b *bench, jobs int) (h *consoleHome, er
 		}
 		_, err = s.Commit(ctx, batch)
 	}
-	return h, errors.Join(err, s.Close())
+	return errors.Join(err, s.Close())
 }
 
 func consoleJob(i int, at time.Time) job.Record {
@@ -76,6 +74,9 @@ func consoleJob(i int, at time.Time) job.Record {
 	case share < len(consoleFailures):
 		failure := consoleFailures[share]
 		r.State, r.Blocker, r.Error, r.Tries, r.Due = failure.state, job.Blockers.New(failure.code), fmt.Sprintf(failure.error, i), 1+i%5, time.Time{}
+		if r.State == job.Held {
+			r.Subject.Attempts = []job.Attempt{{Error: r.Error}}
+		}
 	case share >= 23:
 		r.State, r.Tries, r.Due = job.Done, 1, time.Time{}
 		r.Verdict = &job.Verdict{Conclusion: job.Landed, Outcome: job.OutcomeVerified, At: at}
@@ -83,8 +84,8 @@ func consoleJob(i int, at time.Time) job.Record {
 	return r
 }
 
-func (h *consoleHome) store(ctx context.Context) (*store.Store, error) {
-	return store.Open(ctx, store.Options{Path: filepath.Join(h.dir, "indoubt.db")})
+func (h *consoleHome) store() store.Options {
+	return store.Options{Path: filepath.Join(h.dir, "indoubt.db")}
 }
 
 func (h *consoleHome) start() (*consoleRun, error) { return h.startWith() }
@@ -145,16 +146,12 @@ func (r *consoleRun) stop() {
 	r.Close()
 }
 
-var consolePeak = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-// peakMemory is the most that has been resident, which only Linux tells.
 func (r *consoleRun) peakMemory() (string, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.command.Process.Pid))
-	if err != nil {
-		return "", err
+	peak := peakKiB(r.command.Process)
+	if peak == 0 {
+		return "", errors.New("peak memory is read from /proc, which has none")
 	}
-	kilobytes, err := strconv.Atoi(string(consolePeak.FindSubmatch(status)[1]))
-	return fmt.Sprintf("%.1f MB", float64(kilobytes)*1024/1e6), err
+	return megabytes(peak), nil
 }
 
 // processorTime sums the scheduler's count for each thread, which is exact where clock ticks are not.

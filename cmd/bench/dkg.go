@@ -2,61 +2,60 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
+	"net"
 	"net/http/httptest"
 	"os"
-	"os/exec"
+	"path/filepath"
 
 	"github.com/indoubt/indoubt/adapters/sandbox/dkg"
 )
 
 func init() { register("dkg", dkgSuite) }
 
-// dkgSuite runs the program against a stand-in daemon that has a long history and no paging.
-func dkgSuite(ctx context.Context, b *bench) error {
-	const held = 40
-	finalized := b.size(100_000)
-	daemon := dkg.New(dkg.Settings{History: finalized})
-	for number := range held {
-		daemon.Put(dkg.Job{Number: number, Hash: [32]byte{1, byte(number)}}.Record())
+const dkgHeld = 40
+
+// dkgStart runs a stand-in daemon that has no paging, and returns its home. It makes its history up as it lists it, which is in the time.
+func dkgStart(b *bench, finalized int) (daemon *dkg.Daemon, home string, err error) {
+	daemon = dkg.New(dkg.Settings{History: finalized})
+	for number := range dkgHeld {
+		daemon.Put(dkg.Job{Number: number, Hash: sha256.Sum256(fmt.Append(nil, number))}.Record())
 	}
 	server := httptest.NewServer(daemon)
-	defer server.Close()
-	program, err := b.program()
-	if err != nil {
-		return err
+	b.atEnd(server.Close)
+	if home, err = b.dir(); err != nil {
+		return nil, "", err
 	}
-	home, err := b.dir()
-	if err != nil {
-		return err
-	}
-	list := func(want int, arguments ...string) (listing, error) {
-		command := exec.CommandContext(ctx, program, append([]string{"jobs", "--json", "--attach", "dkg=" + server.URL}, arguments...)...)
-		command.Env, command.Stderr = append(os.Environ(), "INDOUBT_HOME="+home, "DKG_TOKEN="+dkg.OperatorToken), os.Stderr
-		run, err := measureListing(command)
-		if err == nil && run.lines != want {
-			err = fmt.Errorf("%d jobs were listed, not %d", run.lines, want)
-		}
-		return run, err
-	}
+	_, port, err := net.SplitHostPort(server.Listener.Addr().String())
+	return daemon, home, errors.Join(err, os.WriteFile(filepath.Join(home, "api.port"), []byte(port), 0o600),
+		os.WriteFile(filepath.Join(home, "auth.token"), []byte(dkg.OperatorToken), 0o600))
+}
 
-	run, err := list(held, "--where", "state:held")
+// dkgSuite counts what an incident asks of a daemon with a long history.
+func dkgSuite(ctx context.Context, b *bench) error {
+	finalized := b.size(100_000)
+	daemon, home, err := dkgStart(b, finalized)
 	if err != nil {
+		return err
+	}
+	program, err := install(b, "--attach", "dkg="+home)
+	if err != nil {
+		return err
+	}
+	run, err := measure(program.command(ctx, "jobs", "--json", "--where", "state:held"))
+	if err = errors.Join(err, expectCount("held jobs", run.lines, dkgHeld)); err != nil {
 		return err
 	}
 	b.add(row{
-		Work: fmt.Sprintf("DKG: explain %d held jobs beside %d finalized", held, finalized),
+		Work: fmt.Sprintf("DKG: explain %d held jobs beside %d finalized", dkgHeld, finalized),
 		Ours: fmt.Sprintf("%s, %d requests, %d at once", millis(run.took), daemon.Requests(""), daemon.MostAtOnce()),
 	})
-	if run, err = list(held + finalized); err != nil {
+	run, err = measure(program.command(ctx, "jobs", "--json"))
+	if err = errors.Join(err, expectCount("jobs", run.lines, dkgHeld+finalized)); err != nil {
 		return err
 	}
-	b.add(row{
-		Work: fmt.Sprintf("DKG: list %d finalized jobs, peak memory", finalized),
-		Ours: fmt.Sprintf("%.0f MB in %.1f s", float64(run.peakKiB)*1024/1e6, run.took.Seconds()), Goal: "under 100 MB",
-	})
-	if run.peakKiB == 0 {
-		return fmt.Errorf("no peak memory was read: it takes Linux, and more than %d jobs", sampleEvery)
-	}
+	b.add(row{Work: fmt.Sprintf("DKG: list %d finalized jobs", finalized), Ours: cost{run.took, run.peakKiB}.String(), Goal: "under 100 MB"})
 	return nil
 }

@@ -70,6 +70,10 @@ func laneSuite(ctx context.Context, b *bench) error {
 
 func laneKey(i int) string { return fmt.Sprint("job-", i) }
 
+func laneJob(i int) []byte {
+	return fmt.Appendf(nil, `{"key":%q,"to":%q,"data":"%#x"}`, laneKey(i), chain.Counter, chain.CountData(laneKey(i)))
+}
+
 // lanePublish times the engine, with default settings and a store on disk, until it has drained.
 func lanePublish(ctx context.Context, b *bench, url string, n int) (time.Duration, error) {
 	dir, err := b.dir()
@@ -97,7 +101,7 @@ func lanePublish(ctx context.Context, b *bench, url string, n int) (time.Duratio
 	}
 	items := make([]native.Item, n)
 	for i := range items {
-		items[i].Payload = fmt.Appendf(nil, `{"key":%q,"to":%q,"data":"%#x"}`, laneKey(i), chain.Counter, chain.CountData(laneKey(i)))
+		items[i].Payload = laneJob(i)
 	}
 	targets := port.Targets{All: []*port.Target{&target}}
 	queue := native.New(db, targets, job.NativeQueue)

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -39,38 +39,46 @@ func (h installation) command(ctx context.Context, args ...string) *exec.Cmd {
 	return command
 }
 
-// serve returns once the program listens for a protocol, ssh or http, on loopback.
-func serve(ctx context.Context, home installation, protocol string, flags ...string) (server *exec.Cmd, address string, err error) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+// configure installs the program with a configuration file.
+func configure(b *bench, settings string) (installation, error) {
+	h, err := install(b)
 	if err != nil {
-		return nil, "", err
+		return h, err
 	}
-	address = free.Addr().String()
-	free.Close()
-	log := &watchedOutput{}
-	listening := log.expect(protocol + " listening")
-	server = home.command(ctx, append([]string{"serve", "--" + protocol, address}, flags...)...)
-	server.Stderr = log
-	if err := server.Start(); err != nil {
-		return nil, "", err
-	}
-	if err := listening(ctx); err != nil {
-		stopProcess(server)
-		return nil, "", err
-	}
-	return server, address, nil
+	path := filepath.Join(h.dir, "bench.toml")
+	h.flags = []string{"--config", path}
+	return h, os.WriteFile(path, []byte(settings), 0o600)
 }
 
-// serveSSH also returns a key that may log in.
+func freeAddress() (string, error) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return free.Addr().String(), free.Close()
+}
+
+// serveSSH returns once the program listens on loopback, with a key that may log in.
 func serveSSH(ctx context.Context, home installation, flags ...string) (server *exec.Cmd, address string, key *openssh.Key, err error) {
 	if key, err = openssh.NewKey(home.dir); err != nil {
 		return nil, "", nil, err
 	}
-	if err := os.WriteFile(filepath.Join(home.dir, sshd.KeysFile), []byte(key.Public), 0o600); err != nil {
+	address, err = freeAddress()
+	if err = errors.Join(err, os.WriteFile(filepath.Join(home.dir, sshd.KeysFile), []byte(`role="operator" `+key.Public), 0o600)); err != nil {
 		return nil, "", nil, err
 	}
-	server, address, err = serve(ctx, home, "ssh", flags...)
-	return server, address, key, err
+	log := &watchedOutput{}
+	listening := log.expect("ssh listening")
+	server = home.command(ctx, append([]string{"serve", "--ssh", address}, flags...)...)
+	server.Stderr = log
+	if err := server.Start(); err != nil {
+		return nil, "", nil, err
+	}
+	if err := listening(ctx); err != nil {
+		stopProcess(server)
+		return nil, "", nil, err
+	}
+	return server, address, key, nil
 }
 
 func stopProcess(process *exec.Cmd) {
@@ -78,35 +86,64 @@ func stopProcess(process *exec.Cmd) {
 	_ = process.Wait()
 }
 
-type listing struct {
-	lines, peakKiB int
-	took           time.Duration
+// peakKiB is the most that a live process has had resident, which only Linux tells. Its exit status would count our memory too.
+func peakKiB(process *os.Process) (peak int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
+	_, after, _ := strings.Cut(string(status), "VmHWM:")
+	_, _ = fmt.Sscan(after, &peak)
+	return peak
 }
 
-const sampleEvery = 200
+func megabytes(kibibytes int) string { return fmt.Sprintf("%.0f MB", float64(kibibytes)*1024/1e6) }
 
-// measureListing reads the peak from the live process, since its exit status would count this one's memory too.
-func measureListing(command *exec.Cmd) (run listing, err error) {
-	output, err := command.StdoutPipe()
-	if err != nil {
-		return run, err
-	}
+// measured is what a command printed, and what that took.
+type measured struct {
+	lines, peakKiB int
+	took           time.Duration
+	start          []byte // of its output
+}
+
+func (m *measured) Write(p []byte) (int, error) {
+	const kept = 64 << 10
+	m.lines += bytes.Count(p, []byte("\n"))
+	m.start = append(m.start, p[:min(len(p), kept-len(m.start))]...)
+	return len(p), nil
+}
+
+// measure runs a command, and looks at its memory every few milliseconds.
+func measure(command *exec.Cmd) (run measured, err error) {
+	var complaints bytes.Buffer
+	command.Stdout, command.Stderr = &run, &complaints
 	start := time.Now()
 	if err := command.Start(); err != nil {
 		return run, err
 	}
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if run.lines++; run.lines%sampleEvery != 0 {
-			continue
-		}
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", command.Process.Pid))
-		if _, peak, alive := strings.Cut(string(status), "VmHWM:"); alive {
-			_, _ = fmt.Sscan(peak, &run.peakKiB)
+	ended := make(chan error)
+	go func() { ended <- command.Wait() }()
+	for looks := time.Tick(4 * time.Millisecond); ; {
+		select {
+		case <-looks:
+			run.peakKiB = max(run.peakKiB, peakKiB(command.Process))
+		case err := <-ended:
+			run.took, run.start = time.Since(start), append(run.start, complaints.Bytes()...)
+			if err != nil {
+				err = fmt.Errorf("%w: %.400s", err, &complaints)
+			}
+			return run, err
 		}
 	}
-	err = command.Wait()
-	run.took = time.Since(start)
-	return run, err
+}
+
+// expectOutput fails unless the command prints the text. It may exit with 1, as one does that has nothing to act on.
+func expectOutput(command *exec.Cmd, text string) (peakKiB int, err error) {
+	run, err := measure(command)
+	switch status := command.ProcessState.ExitCode(); {
+	case !bytes.Contains(run.start, []byte(text)):
+		return 0, errors.Join(err, fmt.Errorf("expected %q, and read %.400q", text, run.start))
+	case status == 1:
+		err = nil
+	}
+	return run.peakKiB, err
 }
 
 // watchedOutput discards a process's output, and watches it for one text at a time.

@@ -29,7 +29,7 @@ func traceSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	w, lost := journal.witness, journal.lost
+	w, lost := journal.witness, journal.lost/2
 	dir, err := b.dir()
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func traceSuite(ctx context.Context, b *bench) error {
 		Attached: []port.Attached{{Name: "registry", Kind: trace.Kind, Queue: queue, Writer: queue}},
 	}).Console(console.Session{Actor: job.Actor{Name: "bench", Role: job.Admin}})
 	started := time.Now()
-	plan, err := operator.Plan(ctx, action.Request{Action: job.Readback, Filter: held})
+	plan, err := operator.Plan(ctx, action.Request{Action: job.Readback, Filter: held, Limit: lost})
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func traceSuite(ctx context.Context, b *bench) error {
 	return nil
 }
 
-// traceJournal is a journal and its witness. One row in 500 has lost its acknowledgement, until traceSuite resolves it.
+// traceJournal is a journal and its witness. One row in 250 has lost its acknowledgement; traceSuite resolves half of those.
 type traceJournal struct {
 	*sandbox.Journal
 	witness *sandbox.Witness
@@ -103,7 +103,7 @@ func traceFill(b *bench, rows int) (*traceJournal, error) {
 		if err != nil {
 			return nil, err
 		}
-		j := &traceJournal{lost: max(rows/500, 1)}
+		j := &traceJournal{lost: max(rows/250, 2)}
 		if j.witness, err = sandbox.Start(sandbox.Options{}); err != nil {
 			return nil, err
 		}

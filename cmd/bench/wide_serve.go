@@ -2,51 +2,53 @@ package main
 
 import (
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
+
+	"github.com/indoubt/indoubt/core/job"
 )
 
-func (p widePair) overSSH(ctx context.Context) error {
-	return p.measure("status over SSH, with the login", func(q *wideQueue) (string, error) {
-		server, address, key, err := serveSSH(ctx, q.installation, "--read-only")
-		if err != nil {
-			return "", err
+// served goes through one running server, whose engine has nothing to do: commands has paused its target.
+func (s *wideSheet) served(ctx context.Context) {
+	web, err := freeAddress()
+	if err != nil {
+		s.note("serve", cost{}, err)
+		return
+	}
+	server, address, key, err := serveSSH(ctx, s.installation, "--http", web)
+	if err != nil {
+		s.note("serve", cost{}, err)
+		return
+	}
+	defer stopProcess(server)
+	for _, c := range s.reads() {
+		quoted := make([]string, len(c.args))
+		for i, arg := range c.args {
+			quoted[i] = strconv.Quote(arg)
 		}
-		defer stopProcess(server)
-		return wideTime(func() error { return wideExpect(key.Command(ctx, address, nil, "status"), q.kind) })
-	})
-}
+		s.repeat("SSH, with the login: "+c.work, func() (int, error) {
+			_, err := expectOutput(key.Command(ctx, address, nil, quoted...), c.prints)
+			return 0, err
+		})
+	}
+	s.screens("SSH console", key.Command(ctx, address, []string{"-o", "SendEnv=LANG"}))
 
-// overHTTP pauses the target, so that the engine does not drain the queue while it is measured. It adds a few jobs.
-func (p widePair) overHTTP(ctx context.Context) error {
-	bases := map[*wideQueue]string{}
-	for _, q := range p.queues {
-		if err := wideExpect(q.command(ctx, "pause", "local", "--yes"), "local"); err != nil {
-			return err
-		}
-		server, address, err := serve(ctx, q.installation, "http")
-		if err != nil {
-			return err
-		}
-		defer stopProcess(server)
-		bases[q] = "http://" + address + "/v1/jobs"
+	get := func(work, path, text string) {
+		s.repeat("HTTP: "+work, func() (int, error) { return 0, wideRequest(ctx, http.MethodGet, "http://"+web+path, "", text) })
 	}
-	lookUp := func(q *wideQueue, name string) (string, error) {
-		return wideTime(func() error { return wideRequest(ctx, http.MethodGet, bases[q]+"/"+name, "", q.id) })
+	get("look-up by id", "/v1/jobs/"+s.id+"?queue="+s.name, s.id)
+	get("look-up by key or hash", "/v1/jobs/"+s.key+"?queue="+s.name, s.id)
+	get("metrics", "/metrics", s.blocker)
+	get("readiness", "/readyz", "")
+	if s.name == job.NativeQueue {
+		s.repeat("HTTP: enqueue", func() (int, error) {
+			return 0, wideRequest(ctx, http.MethodPost, "http://"+web+"/v1/jobs?target=local", fmt.Sprintf("%1024s", rand.Text()), `"jobCreated":true`)
+		})
 	}
-	made := 0
-	return errors.Join(
-		p.measure("HTTP look-up by id", func(q *wideQueue) (string, error) { return lookUp(q, q.id) }),
-		p.measure("HTTP look-up by key", func(q *wideQueue) (string, error) { return lookUp(q, q.key) }),
-		p.measure("HTTP enqueue", func(q *wideQueue) (string, error) {
-			return wideTime(func() error {
-				made++
-				return wideRequest(ctx, http.MethodPost, bases[q]+"?target=local", fmt.Sprintf("%1024d", made), `"jobCreated":true`)
-			})
-		}))
 }
 
 // wideRequest fails unless the answer is a success that has the text.

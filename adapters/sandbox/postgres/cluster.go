@@ -155,16 +155,17 @@ func (s Server) Database(ctx context.Context) (dsn string, drop func() error, er
 		return "", nil, errors.New("the server must be given as a postgres:// URL")
 	}
 	name := "indoubt_" + strings.ToLower(rand.Text())
-	if err := s.exec(ctx, "CREATE DATABASE "+name); err != nil {
+	if err := s.Exec(ctx, "CREATE DATABASE "+name); err != nil {
 		return "", nil, err
 	}
 	location.Path = "/" + name
 	return location.String(), func() error {
-		return s.exec(context.WithoutCancel(ctx), "DROP DATABASE "+name+" WITH (FORCE)")
+		return s.Exec(context.WithoutCancel(ctx), "DROP DATABASE "+name+" WITH (FORCE)")
 	}, nil
 }
 
-func (s Server) exec(ctx context.Context, statement string) error {
+// Exec runs a statement in the database that DSN names.
+func (s Server) Exec(ctx context.Context, statement string) error {
 	conn, err := pgx.Connect(ctx, s.DSN)
 	if err != nil {
 		return err
