@@ -13,6 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/indoubt/indoubt/adapters/durable"
 	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/core/problem"
 )
@@ -72,24 +73,8 @@ func (f *File) Save() error {
 			return err
 		}
 	}
-	if err := replace(path, f.root.document.content, mode); err != nil {
+	if err := durable.Write(path, f.root.document.content, mode); err != nil {
 		return problem.BadInput("the configuration cannot be saved: %w", err).Then("choose a place that you can write to, with --config")
 	}
 	return nil
-}
-
-func replace(path string, content []byte, mode fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".config-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(content)
-	if err := errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
 }

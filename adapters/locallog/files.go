@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/lockedfile"
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/indoubt/indoubt/adapters/durable"
 	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
@@ -109,20 +110,5 @@ func replace(path string, change func(present []byte) ([]byte, error)) error {
 	if err != nil || content == nil {
 		return err
 	}
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return durable.Write(path, content, 0o600)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/indoubt/indoubt/adapters/durable"
 	"github.com/indoubt/indoubt/core/problem"
 )
 
@@ -33,28 +34,11 @@ func (s *Store) Backup(ctx context.Context, path string) error {
 }
 
 func (db *sqlite) copyTo(ctx context.Context, path string) error {
-	folder, err := filepath.Abs(filepath.Dir(path))
+	path, err := filepath.Abs(path) // SQLite would read a name that starts with "file:" as a URI
 	if err != nil {
 		return err
 	}
-	partial, err := os.CreateTemp(folder, filepath.Base(path)+".partial-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(partial.Name())
-	defer partial.Close()
-	if err := db.with(ctx, db.readers, func(c *sqliteConn) error { return c.exec("VACUUM INTO $1", partial.Name()) }); err != nil {
-		return err
-	}
-	if err := partial.Sync(); err != nil {
-		return err
-	}
-	if err := os.Rename(partial.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(folder)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.Fill(path, 0o600, func(draft *os.File) error {
+		return db.with(ctx, db.readers, func(c *sqliteConn) error { return c.exec("VACUUM INTO $1", draft.Name()) })
+	})
 }

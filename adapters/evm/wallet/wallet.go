@@ -19,6 +19,7 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/google/uuid"
 
+	"github.com/indoubt/indoubt/adapters/durable"
 	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
@@ -151,26 +152,9 @@ func (f Folder) Add(key *ecdsa.PrivateKey, passphrase string) (added bool, err e
 	}
 	encrypted, err := keystore.EncryptKey(&keystore.Key{Id: uuid.New(), Address: address, PrivateKey: key}, passphrase, n, p)
 	if err == nil {
-		err = f.write(fmt.Sprintf("%x.json", address), encrypted)
+		err = durable.Write(filepath.Join(f.Path, fmt.Sprintf("%x.json", address)), encrypted, 0o600)
 	}
 	return err == nil, err
-}
-
-// write makes the file appear whole or not at all, readable by its owner alone.
-func (f Folder) write(name string, content []byte) error {
-	if err := os.MkdirAll(f.Path, 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(f.Path, ".draft-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(content)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), filepath.Join(f.Path, name))
 }
 
 // Retire takes a key out of use, and puts it back if confirm then fails. The file moves to
