@@ -30,7 +30,7 @@ func parseObject(file []byte) (object, error) {
 		return nil, errors.New("it is not UTF-8 text")
 	case len(bytes.TrimSpace(file)) == 0:
 		return nil, errors.New("it is empty")
-	case !json.Valid(file):
+	case !gjson.ValidBytes(file):
 		return nil, fmt.Errorf("it is not one JSON object: %w", json.Unmarshal(file, new(json.RawMessage)))
 	}
 	value := gjson.ParseBytes(file)
@@ -78,6 +78,9 @@ const (
 // appendASCII respells a valid JSON string literal as Python's json.dumps does. It works
 // on UTF-16 units, because a lone surrogate would not survive as a Go string.
 func appendASCII(out []byte, literal string) []byte {
+	if !strings.ContainsFunc(literal, func(r rune) bool { return r == '\\' || r > '~' }) {
+		return append(out, literal...)
+	}
 	out = append(out, '"')
 	for rest := literal[1 : len(literal)-1]; rest != ""; {
 		r, width := utf8.DecodeRuneInString(rest)
