@@ -24,7 +24,7 @@ func FuzzList(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, page []byte) {
-		_, _ = readPage(bytes.NewReader(page), func(raw json.RawMessage) error {
+		_, _ = readPage(bytes.NewReader(page), func(raw []byte) error {
 			r := parseRecord(raw)
 			j := q.whole(r, nil)
 			if _, err := json.Marshal(j); err != nil || !json.Valid(archive(raw)) || !isJobID(string(j.ID)) {

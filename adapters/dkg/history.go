@@ -3,7 +3,6 @@ package dkg
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"iter"
 	"slices"
 	"sort"
@@ -166,7 +165,7 @@ func (h *history) outdated(mark historyMark, begun bool) bool {
 func (q *Queue) readHistory(mark historyMark) {
 	h, start := &q.history, time.Now()
 	h.jobs, h.sorted, h.mark = nil, "unsorted", mark
-	h.err = q.client.list(q.life, statusFinalized, func(r *record, _ json.RawMessage) {
+	h.err = q.client.list(q.life, statusFinalized, func(r *record, _ []byte) {
 		h.jobs = append(h.jobs, pack(r))
 		q.mu.Lock()
 		defer q.mu.Unlock()

@@ -120,7 +120,7 @@ func (q *Queue) readListed(ctx context.Context, ids []job.ID) (map[job.ID]fresh,
 		if !forced[status] && (count <= fewJobs || count*listShare < s.tally.counts[status]) {
 			continue
 		}
-		err := q.client.list(ctx, status, func(r *record, raw json.RawMessage) {
+		err := q.client.list(ctx, status, func(r *record, raw []byte) {
 			if wanted[job.ID(r.ID)] {
 				found[job.ID(r.ID)] = fresh{r, archive(raw)}
 			}

@@ -2,7 +2,6 @@ package dkg
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 
@@ -42,7 +41,7 @@ func (q *Queue) bulkTakesExactly(ctx context.Context, status string, changes []j
 		planned[changes[i].Job.ID] = changes[i].Job.Version
 	}
 	n, understood := q.knownNode(), true
-	err := q.client.list(ctx, status, func(r *record, _ json.RawMessage) {
+	err := q.client.list(ctx, status, func(r *record, _ []byte) {
 		// The oldest daemons know no hold, and would sweep a held job along.
 		understood = understood && r.fault == "" && (r.state() != job.Held || n.retriesByID())
 		if r.state() != job.Held {
@@ -65,7 +64,7 @@ func (q *Queue) clearAll(ctx context.Context, status string, changes []job.Chang
 		return
 	}
 	left := map[job.ID]bool{}
-	if q.client.list(ctx, status, func(r *record, _ json.RawMessage) { left[job.ID(r.ID)] = true }) != nil {
+	if q.client.list(ctx, status, func(r *record, _ []byte) { left[job.ID(r.ID)] = true }) != nil {
 		return
 	}
 	gone := job.Outcome{Result: job.Applied}

@@ -212,8 +212,8 @@ func (q *Queue) List(ctx context.Context, l query.Listing) ([]query.Row, error) 
 	return page.List(l), nil
 }
 
-// LargestPage keeps a stream of the history from unpacking much of it at once.
-func (*Queue) LargestPage() int { return 1000 }
+// Resumes implements port.Pager: the history is in memory, and sorted.
+func (*Queue) Resumes(query.Listing) bool { return true }
 
 // Count takes the daemon's own count of finalized jobs if the filter matches them all.
 func (q *Queue) Count(ctx context.Context, f query.Filter, now time.Time) (int, error) {

@@ -2,7 +2,6 @@ package dkg
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -119,7 +118,7 @@ func (q *Queue) readLists(ctx context.Context) error {
 	}
 	read := func(statuses []string) error {
 		for _, status := range statuses {
-			if err := q.client.list(ctx, status, func(r *record, _ json.RawMessage) { next.records[r.ID] = r }); err != nil {
+			if err := q.client.list(ctx, status, func(r *record, _ []byte) { next.records[r.ID] = r }); err != nil {
 				return err
 			}
 		}

@@ -6,3 +6,10 @@ func Shrink(rows, blocks int) (restore func()) {
 	blockRows, blocksPerRefresh = rows, blocks
 	return func() { blockRows, blocksPerRefresh = wasRows, wasBlocks }
 }
+
+func (q *Queue) RowsInMemory() (rows int) {
+	for _, b := range q.index.blocks {
+		rows += len(b.entries)
+	}
+	return rows
+}

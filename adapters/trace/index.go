@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -65,28 +66,42 @@ func (x *index) disconnect() (err error) {
 	return err
 }
 
-// refresh returns every row. If some may have changed since they were read, behindSince is the oldest such reading.
-func (x *index) refresh(ctx context.Context) (blocks []*block, behindSince time.Time, err error) {
+// reading is the journal as far as it has been read.
+type reading struct {
+	blocks []*block
+	whole  bool
+	// behindSince is the oldest reading of rows that may have changed since; zero if there are none.
+	behindSince time.Time
+}
+
+// wholeJournal is a reach that stops nowhere.
+const wholeJournal = math.MaxInt
+
+// refresh reads at most reach blocks past those that it knows.
+func (x *index) refresh(ctx context.Context, reach int) (r reading, err error) {
 	if err := x.turn.Acquire(ctx, 1); err != nil {
-		return nil, time.Time{}, err
+		return r, err
 	}
 	defer x.turn.Release(1)
 	if err = x.notice(context.WithoutCancel(ctx)); err == nil {
-		err = x.catchUp(ctx)
+		err = x.catchUp(ctx, reach)
 	}
 	if err != nil {
 		if !errors.Is(err, ctx.Err()) { // a caller that gave up is no reason to read everything again
 			_ = x.disconnect()
 		}
-		return nil, time.Time{}, x.journal.explain(err)
+		return r, x.journal.explain(err)
 	}
 	for _, b := range x.blocks {
-		if b.generation != x.generation && (behindSince.IsZero() || b.readAt.Before(behindSince)) {
-			behindSince = b.readAt
+		if b.generation != x.generation && (r.behindSince.IsZero() || b.readAt.Before(r.behindSince)) {
+			r.behindSince = b.readAt
 		}
 	}
-	return slices.Clone(x.blocks), behindSince, nil
+	r.blocks, r.whole = slices.Clone(x.blocks), x.tail().generation == x.generation
+	return r, nil
 }
+
+func (x *index) tail() *block { return x.blocks[len(x.blocks)-1] }
 
 // notice starts a new generation if the journal was written to or replaced.
 func (x *index) notice(ctx context.Context) error {
@@ -119,26 +134,34 @@ func (x *index) notice(ctx context.Context) error {
 }
 
 // catchUp keeps what it has read even if it is cut short, so a large journal is loaded in the end.
-func (x *index) catchUp(ctx context.Context) error {
-	for _, i := range x.due() {
+func (x *index) catchUp(ctx context.Context, reach int) error {
+	var parsing errgroup.Group // one block is parsed while the next is read
+	parsing.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	defer func() { _ = parsing.Wait() }()
+	replace := func(i int, last int64, rows []row) {
 		old := x.blocks[i]
-		rows, err := x.read(ctx, old.first, old.last, -1)
+		b := &block{first: old.first, last: last, generation: x.generation, readAt: time.Now()}
+		x.blocks[i] = b
+		parsing.Go(func() error { b.fill(rows, old.entries); return nil })
+	}
+	for _, i := range x.due() {
+		rows, err := x.read(ctx, x.blocks[i], -1)
 		if err != nil {
 			return err
 		}
-		x.blocks[i] = x.digest(old, old.last, rows)
+		replace(i, x.blocks[i].last, rows)
 	}
-	for tail := x.blocks[len(x.blocks)-1]; tail.generation != x.generation; tail = x.blocks[len(x.blocks)-1] {
-		rows, err := x.read(ctx, tail.first, tail.last, blockRows+1)
+	for ; reach > 0 && x.tail().generation != x.generation; reach-- {
+		rows, err := x.read(ctx, x.tail(), blockRows+1)
 		if err != nil {
 			return err
 		}
 		if len(rows) <= blockRows {
-			x.blocks[len(x.blocks)-1] = x.digest(tail, tail.last, rows)
+			replace(len(x.blocks)-1, math.MaxInt64, rows)
 			break
 		}
 		next := rows[blockRows].rowid
-		x.blocks[len(x.blocks)-1] = x.digest(tail, next-1, rows[:blockRows])
+		replace(len(x.blocks)-1, next-1, rows[:blockRows])
 		x.blocks = append(x.blocks, &block{first: next, last: math.MaxInt64})
 	}
 	return nil
@@ -181,48 +204,20 @@ func (b *block) busy() bool {
 	return false
 }
 
-// read holds the journal's lock only while it copies the rows out.
-func (x *index) read(ctx context.Context, first, last int64, limit int) ([]row, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	// A block is quick, and a query that can be cancelled pays for that on every row.
-	found, err := x.conn.QueryContext(context.WithoutCancel(ctx), selectRows+"WHERE rowid BETWEEN ? AND ? ORDER BY rowid LIMIT ?", first, last, limit)
-	if err != nil {
-		return nil, err
-	}
-	defer found.Close()
-	rows := make([]row, 0, blockRows+1)
-	for found.Next() {
-		r, err := scanRow(found)
-		if err != nil {
-			return nil, err
-		}
-		rows = append(rows, r)
-	}
-	return rows, found.Err()
+func (x *index) read(ctx context.Context, b *block, limit int) ([]row, error) {
+	return x.conn.rows(ctx, "WHERE rowid BETWEEN ? AND ? ORDER BY rowid LIMIT ?", b.first, b.last, limit)
 }
 
-// digest makes old's successor, parsing only the rows that differ from old's.
-func (x *index) digest(old *block, last int64, rows []row) *block {
-	b := &block{first: old.first, last: last, entries: make([]entry, len(rows)), counts: map[*shape]int{}, generation: x.generation, readAt: time.Now()}
-	var workers sync.WaitGroup
-	share := max(len(rows)/runtime.GOMAXPROCS(0)+1, blockRows/8)
-	for start := 0; start < len(rows); start += share {
-		workers.Go(func() {
-			known := shapes{}
-			for i := start; i < min(start+share, len(rows)); i++ {
-				if r := &rows[i]; i < len(old.entries) && old.entries[i].rowid == r.rowid && old.entries[i].version == r.version() {
-					b.entries[i] = old.entries[i]
-				} else {
-					b.entries[i] = known.entry(r)
-				}
-			}
-		})
-	}
-	workers.Wait()
-	for i := range b.entries {
+// fill parses only the rows that differ from the entries which the block had before.
+func (b *block) fill(rows []row, before []entry) {
+	b.entries, b.counts = make([]entry, len(rows)), map[*shape]int{}
+	known := shapes{}
+	for i := range rows {
+		if r := &rows[i]; i < len(before) && before[i].rowid == r.rowid && before[i].version == r.version() {
+			b.entries[i] = before[i]
+		} else {
+			b.entries[i] = known.entry(r)
+		}
 		b.counts[b.entries[i].shape]++
 	}
-	return b
 }

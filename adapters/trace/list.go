@@ -13,10 +13,9 @@ import (
 
 // view is the whole queue at one moment.
 type view struct {
-	queue       string
-	blocks      []*block
-	behindSince time.Time
-	marks       map[job.ID]job.Mark
+	reading
+	queue string
+	marks map[job.ID]job.Mark
 }
 
 func (v view) job(e *entry) job.Job {
@@ -29,7 +28,7 @@ func (v view) job(e *entry) job.Job {
 
 // Summary reads nothing from a journal that has not changed.
 func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
-	v, err := q.view(ctx)
+	v, err := q.view(ctx, nil, wholeJournal)
 	if err != nil {
 		return job.Summary{}, err
 	}
@@ -45,7 +44,7 @@ func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
 
 // Count takes whole groups from the tallies, and looks at rows only for a finer filter.
 func (q *Queue) Count(ctx context.Context, f query.Filter, now time.Time) (count int, err error) {
-	v, err := q.view(ctx)
+	v, err := q.view(ctx, f, wholeJournal)
 	if err != nil {
 		return 0, err
 	}
@@ -94,28 +93,40 @@ func comparePlaces(order query.Order) func(a, b place) int {
 	}
 }
 
-// List returns one page.
+// natural reports whether an order is that of the rowids: every job has the same times and tenant, none.
+func natural(order query.Order) bool {
+	return !slices.Contains([]query.SortKey{query.ByID, query.ByState, query.ByTarget, query.ByAttempts}, order.By)
+}
+
+// List returns one page. In the journal's own order, it reads no further than it must to fill that.
 func (q *Queue) List(ctx context.Context, l query.Listing) ([]query.Row, error) {
-	v, err := q.view(ctx)
-	if err != nil {
-		return nil, err
-	}
 	var after *place
 	if cursor, ok := l.After.(place); ok {
 		after = &cursor
 	}
-	var page []*entry
-	if slices.Contains([]query.SortKey{query.ByID, query.ByState, query.ByTarget, query.ByAttempts}, l.Order.By) {
-		page = v.sortedPage(l, after)
-	} else { // every job has the same times and tenant: none
-		page = v.naturalPage(l, after)
+	reach, find := wholeJournal, view.sortedPage
+	if natural(l.Order) {
+		if find = view.naturalPage; !l.Order.Reverse {
+			reach = 4
+		}
 	}
-	rows := make([]query.Row, len(page))
-	for i, e := range page {
-		rows[i] = query.Row{Job: v.job(e), Cursor: v.place(e)}
+	for ; ; reach *= 4 {
+		v, err := q.view(ctx, l.Filter, reach)
+		if err != nil {
+			return nil, err
+		}
+		if page := find(v, l, after); v.whole || len(page) == l.Limit {
+			rows := make([]query.Row, len(page))
+			for i, e := range page {
+				rows[i] = query.Row{Job: v.job(e), Cursor: v.place(e)}
+			}
+			return rows, nil
+		}
 	}
-	return rows, nil
 }
+
+// Resumes implements port.Pager.
+func (*Queue) Resumes(l query.Listing) bool { return natural(l.Order) }
 
 func (v view) naturalPage(l query.Listing, after *place) (page []*entry) {
 	for e := range v.candidates(l.Filter, after, l.Order.Reverse) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -215,5 +216,28 @@ func TestALargeJournalCatchesUpAndSaysSoMeanwhile(t *testing.T) {
 	adaptertest.Load(t, r.queue, job.ID(strings.Repeat("0", 62)+"19"))
 	if got := must(r.queue.Count(t.Context(), query.Filter{}.With(query.Source, "inflight"), time.Now())); got != 1 {
 		t.Errorf("%d inflight", got)
+	}
+}
+
+func TestALookUpOrAFirstPageReadsLittleOfALargeJournal(t *testing.T) {
+	defer trace.Shrink(4, 2)()
+	r := start(t, sandbox.Options{})
+	fill(r.journal, 200, "verified")
+	r.exec(`UPDATE submissions SET id = 'AB12-text' WHERE rowid = 150; UPDATE submissions SET id = CAST('aB12-bytes' AS BLOB) WHERE rowid = 199;
+		UPDATE submissions SET id = 'a0' WHERE rowid = 160; UPDATE submissions SET state = 'unknown' WHERE rowid = 190`)
+	list := func(f query.Filter, limit int) (ids []job.ID) {
+		for _, row := range must(r.queue.List(t.Context(), query.Listing{Filter: f, Limit: limit})) {
+			ids = append(ids, row.ID)
+		}
+		return ids
+	}
+	if got := list(query.Filter{}.With(query.ID, "ab1", "ab12-"), 9); !slices.Equal(got, []job.ID{"AB12-text", "aB12-bytes"}) || r.queue.RowsInMemory() != 0 {
+		t.Errorf("found %v, and kept %d rows", got, r.queue.RowsInMemory())
+	}
+	if got := list(nil, 10); len(got) != 10 || r.queue.RowsInMemory() > 20 {
+		t.Errorf("listed %d, and kept %d rows", len(got), r.queue.RowsInMemory())
+	}
+	if held, many := list(query.Filter{}.WithStates(job.Held), 10), list(query.Filter{}.With(query.ID, "00"), 300); len(held) != 1 || len(many) != 197 {
+		t.Errorf("%d are held, and %d have the prefix", len(held), len(many))
 	}
 }

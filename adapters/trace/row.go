@@ -2,6 +2,7 @@ package trace
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"database/sql"
 	"encoding/binary"
@@ -47,6 +48,28 @@ type row struct {
 func scanRow(from interface{ Scan(...any) error }) (r row, err error) {
 	err = from.Scan(&r.rowid, &r.id, &r.checkpoint, &r.policy, &r.state, &r.evidence, &r.failure)
 	return r, err
+}
+
+// rows holds the journal's lock only while it copies a block of rows out.
+func (c connection) rows(ctx context.Context, where string, args ...any) ([]row, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// A block is quick, and a query that can be cancelled pays for that on every row.
+	found, err := c.QueryContext(context.WithoutCancel(ctx), selectRows+where, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer found.Close()
+	var rows []row
+	for found.Next() {
+		r, err := scanRow(found)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, r)
+	}
+	return rows, found.Err()
 }
 
 // version is a digest of the whole row.

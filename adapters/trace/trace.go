@@ -13,6 +13,7 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/query"
 )
 
 // Kind names this kind of queue.
@@ -50,14 +51,18 @@ func Open(name string, c Config, marks port.Marks) (*Queue, error) {
 // Close releases the file.
 func (q *Queue) Close() error { return q.index.close() }
 
-// view returns the journal's rows with our own marks.
-func (q *Queue) view(ctx context.Context) (view, error) {
-	marks, err := q.marks.Marks(ctx, q.name)
-	if err != nil {
-		return view{}, err
+// view returns the rows that the filter could match, as far as reach goes, with our own marks.
+func (q *Queue) view(ctx context.Context, f query.Filter, reach int) (v view, err error) {
+	v.queue = q.name
+	if v.marks, err = q.marks.Marks(ctx, q.name); err != nil {
+		return v, err
 	}
-	blocks, behindSince, err := q.index.refresh(ctx)
-	return view{queue: q.name, blocks: blocks, behindSince: behindSince, marks: marks}, err
+	if named, err := q.journal.named(ctx, f); named != nil || err != nil {
+		v.reading = reading{blocks: []*block{named}, whole: true}
+		return v, err
+	}
+	v.reading, err = q.index.refresh(ctx, reach)
+	return v, err
 }
 
 // Blocker codes of journal rows, besides job.CodeOutcomeUnknown.

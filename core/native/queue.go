@@ -9,6 +9,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/query"
 	"github.com/indoubt/indoubt/core/reconcile"
 	"github.com/indoubt/indoubt/core/text"
 )
@@ -28,6 +29,11 @@ func New(store port.Store, targets port.Targets, name string) *Queue {
 // Load reads whole jobs.
 func (q *Queue) Load(ctx context.Context, ids []job.ID) []port.Result[job.Job] {
 	return inHalves(ids, func(some []job.ID) []port.Result[job.Job] { return q.Reader.Load(ctx, some) })
+}
+
+// Resumes implements port.Pager: a store keeps each group of jobs in order of creation.
+func (*Queue) Resumes(l query.Listing) bool {
+	return l.Order.By == query.ByCreated && !slices.ContainsFunc(l.Filter, func(t query.Term) bool { return !t.Field.OfGroup() })
 }
 
 // WithKey returns the ids that an effect key has had on any target, superseded ones included.

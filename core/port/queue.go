@@ -75,10 +75,9 @@ type Focuser interface {
 	Focus(ids []job.ID)
 }
 
-// Pager is a queue that lists from memory, for which large pages cost much and save nothing.
+// Pager is a queue that can sometimes take up a listing where it stopped. Large pages then cost memory and save nothing.
 type Pager interface {
-	// LargestPage is the most rows that a stream should ask for at once.
-	LargestPage() int
+	Resumes(query.Listing) bool
 }
 
 // WalletLister is a queue or a target that has signers.

@@ -156,8 +156,8 @@ func (s *stream) fill(ctx context.Context) (err error) {
 	if len(s.rows) > 0 || s.ended {
 		return nil
 	}
-	if pager, ok := s.source.Queue.(port.Pager); ok {
-		s.next.Limit = min(s.next.Limit, pager.LargestPage())
+	if pager, ok := s.source.Queue.(port.Pager); ok && pager.Resumes(s.next) {
+		s.next.Limit = firstPage
 	}
 	s.rows, err = s.source.Queue.List(ctx, s.next)
 	if s.ended = err != nil || len(s.rows) < s.next.Limit; !s.ended {
