@@ -2,6 +2,7 @@
 package queues
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -124,26 +125,29 @@ func (s *Set) Find(ctx context.Context, scope query.Filter, prefix string, unrea
 	return job.Job{}, problem.Refused("%w: %q", port.ErrNotFound, prefix)
 }
 
-// firstFew lists enough matches to tell one from several.
-func (s *Set) firstFew(ctx context.Context, f query.Filter) Page {
-	return s.List(ctx, Request{Filter: f, Order: query.Order{By: query.ByID}, Limit: 4, Now: s.store.Now()})
+// firstFew lists enough matches to tell one from several, in order of id.
+func (s *Set) firstFew(ctx context.Context, f query.Filter, by query.SortKey) Page {
+	page := s.List(ctx, Request{Filter: f, Order: query.Order{By: by}, Limit: 4, Now: s.store.Now()})
+	slices.SortStableFunc(page.Rows, func(a, b Row) int { return cmp.Compare(a.ID, b.ID) })
+	return page
 }
 
 func (s *Set) withID(ctx context.Context, scope query.Filter, prefix string) Page {
-	return s.firstFew(ctx, scope.With(query.ID, prefix))
+	return s.firstFew(ctx, scope.With(query.ID, prefix), query.ByID)
 }
 
 // withRef takes a whole effect key to name the native jobs that have it, which spares a search through all of them.
 func (s *Set) withRef(ctx context.Context, scope query.Filter, prefix string) Page {
+	const unindexed = query.ByUpdated // a search in an index's order would read a whole table at random
 	f := scope.With(query.Ref, prefix)
 	if ids, err := s.Native.WithKey(ctx, prefix); err == nil && len(ids) > 0 { // if the store fails, so does the search
-		if ours := s.firstFew(ctx, f.With(query.Queue, job.NativeQueue).With(query.ID, ids...)); len(ours.Rows) > 0 {
-			page := s.firstFew(ctx, f.Without(query.Queue, job.NativeQueue))
+		if ours := s.firstFew(ctx, f.With(query.Queue, job.NativeQueue).With(query.ID, ids...), query.ByID); len(ours.Rows) > 0 {
+			page := s.firstFew(ctx, f.Without(query.Queue, job.NativeQueue), unindexed)
 			page.Rows = append(ours.Rows, page.Rows...)
 			return page
 		}
 	}
-	return s.firstFew(ctx, f)
+	return s.firstFew(ctx, f, unindexed)
 }
 
 // Failure is a queue that could not be read.
