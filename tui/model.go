@@ -9,6 +9,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/jobs"
 	"github.com/indoubt/indoubt/tui/overview"
@@ -123,7 +124,7 @@ func (m *model) take(input tea.Msg) {
 
 func (m *model) perform(b ui.Binding) {
 	if b.Refusal != "" {
-		m.s.Say(themes.Warning, ui.Phrases(": ", b.Name, b.Refusal))
+		m.s.Say(themes.Warning, text.Join(": ", b.Name, b.Refusal))
 		return
 	}
 	b.Do()

@@ -2,13 +2,11 @@ package dkg
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/indoubt/indoubt/adapters/evm/rpc"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/problem"
-	"github.com/indoubt/indoubt/core/text"
 )
 
 // Examine checks the daemon, the token and the way to the chain, by reading alone.
@@ -41,11 +39,11 @@ func (q *Queue) examineChain(ctx context.Context, n *node) job.Check {
 		return job.Check{Name: name, Status: job.Warning, Detail: "no target, so no readback", Fix: "set target to an evm target on the daemon's chain"}
 	}
 	if err := q.sameChain(n); err != nil {
-		return checkOf(name, "", err)
+		return job.FailedCheck(name, err)
 	}
 	hub, err := q.hub(n)
 	if err != nil {
-		return checkOf(name, "", err)
+		return job.FailedCheck(name, err)
 	}
 	answer := q.chain.Read(ctx, []rpc.Message{assetsLookup(hub)})[0]
 	address := addressOf(wordAt(answer.Value, 0))
@@ -59,8 +57,5 @@ func checkOf(name, passed string, err error) job.Check {
 	if err == nil {
 		return job.Check{Name: name, Status: job.Passed, Detail: passed}
 	}
-	if p, ok := errors.AsType[*problem.Problem](err); ok {
-		return job.Check{Name: name, Status: job.Failed, Detail: text.Error(p.Cause), Fix: p.Next}
-	}
-	return job.Check{Name: name, Status: job.Failed, Detail: text.Error(err)}
+	return job.FailedCheck(name, err)
 }

@@ -65,7 +65,7 @@ func (t *target) Examine(ctx context.Context) []job.Check {
 	}
 	checks := []job.Check{log}
 	if err != nil {
-		signing := merklelog.Failure("signing", err)
+		signing := job.FailedCheck("signing", err)
 		if errors.Is(err, errNoKey) {
 			signing.Status = job.Warning
 		}

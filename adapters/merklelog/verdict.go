@@ -1,12 +1,10 @@
 package merklelog
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/indoubt/indoubt/core/job"
-	"github.com/indoubt/indoubt/core/problem"
 	"github.com/indoubt/indoubt/core/text"
 )
 
@@ -78,12 +76,4 @@ func Inconsistent(v job.Verdict, why string) job.Verdict {
 	v.Summary = fmt.Sprintf("The %s check fails: %s.", consistencyCheck, why)
 	v.Checks = append(slices.Clip(v.Checks), job.Check{Name: consistencyCheck, Status: job.Failed, Detail: why})
 	return v
-}
-
-// Failure presents an error as a line of a health examination.
-func Failure(name string, err error) job.Check {
-	if p, ok := errors.AsType[*problem.Problem](err); ok {
-		return job.Check{Name: name, Status: job.Failed, Detail: text.Error(p.Cause), Fix: text.Safe(p.Next)}
-	}
-	return job.Check{Name: name, Status: job.Failed, Detail: text.Error(err)}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/indoubt/indoubt/adapters/merklelog"
 	"github.com/indoubt/indoubt/adapters/rekor/trust"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"
@@ -33,5 +32,5 @@ func (t *target) Examine(ctx context.Context) []job.Check {
 	if err == nil {
 		return []job.Check{root, {Name: "checkpoint", Status: job.Passed, Detail: fmt.Sprintf("%s is signed at size %d", heads[0].Tree(), heads[0].Size)}}
 	}
-	return []job.Check{root, merklelog.Failure("checkpoint", err)}
+	return []job.Check{root, job.FailedCheck("checkpoint", err)}
 }

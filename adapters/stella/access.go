@@ -105,11 +105,7 @@ const rowSecurityWarning = "Row security is on for this role, so some rows may b
 // Examine checks that the table can be read, what may be written, and that readback has a target.
 func (q *Queue) Examine(ctx context.Context) []job.Check {
 	if err := q.probe(ctx); err != nil {
-		check := job.Check{Name: "read the table", Status: job.Failed, Detail: text.Error(err)}
-		if p, ok := errors.AsType[*problem.Problem](err); ok {
-			check.Detail, check.Fix = p.Cause.Error(), p.Next
-		}
-		return []job.Check{check}
+		return []job.Check{job.FailedCheck("read the table", err)}
 	}
 	a := q.access.Load()
 	check := func(name, fix string) job.Check {

@@ -1,6 +1,12 @@
 package job
 
-import "time"
+import (
+	"errors"
+	"time"
+
+	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
+)
 
 // Conclusion is what evidence establishes. The zero value establishes nothing.
 type Conclusion string
@@ -92,6 +98,14 @@ type Check struct {
 	Status Status `json:"status"`
 	Detail string `json:"detail,omitempty"`
 	Fix    string `json:"fix,omitempty"`
+}
+
+// FailedCheck presents an error as a check. A problem's next step becomes the fix.
+func FailedCheck(name string, err error) Check {
+	if p, ok := errors.AsType[*problem.Problem](err); ok {
+		return Check{Name: name, Status: Failed, Detail: text.Error(p.Cause), Fix: text.Safe(p.Next)}
+	}
+	return Check{Name: name, Status: Failed, Detail: text.Error(err)}
 }
 
 // Head is a signed root of a tree. Two roots for one tree and size are a conflict.

@@ -11,6 +11,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/hook"
 	"github.com/indoubt/indoubt/tui/ui"
@@ -135,7 +136,7 @@ func (on Selection) sample(ctx context.Context, c *console.Console) (*console.De
 func heading(s *ui.Session, title string, aside ui.Line, width int) []ui.Line {
 	lines := []ui.Line{ui.Rule(ui.Strong(title), aside, width)}
 	if info := s.Console.Info(); info.Production {
-		banner := ui.Text(" " + ui.Phrases(": ", "PRODUCTION", info.Name)).Fit(width - 2).As(themes.Banner)
+		banner := ui.Text(" " + text.Join(": ", "PRODUCTION", info.Name)).Fit(width - 2).As(themes.Banner)
 		lines = slices.Insert(lines, 0, ui.Join(ui.Gap(1), banner))
 	}
 	return lines

@@ -56,7 +56,7 @@ func (m planned) what() string {
 	return capital(m.Action) + " " + text.Count(m.applicable, "job")
 }
 
-func (p *preview) title() string { return ui.Phrases(": ", p.step, p.planned.Value.what()) }
+func (p *preview) title() string { return text.Join(": ", p.step, p.planned.Value.what()) }
 
 func (p *preview) tier() ui.Line {
 	if p.planned.Value.Tier == job.Destructive {
@@ -112,12 +112,12 @@ func (p *preview) write(d *ui.Doc) {
 func (p *preview) writeTerms(d *ui.Doc) {
 	plan, term := p.planned.Value, func(label, value string) { d.Labelled(label, termWidth, themes.Text, value) }
 	if run := plan.Follows; run != nil {
-		term("Run", ui.Phrases(": ", fmt.Sprintf("%s, by %s, %s", run.ID, run.Actor.Name, run.Status), run.Reason))
+		term("Run", text.Join(": ", fmt.Sprintf("%s, by %s, %s", run.ID, run.Actor.Name, run.Status), run.Reason))
 	}
 	if plan.Bulk {
 		term("Selected", p.on.Label)
 	} else if len(plan.Items) == 1 {
-		term("Job", ui.Phrases(", ", string(plan.Items[0].State), plan.Items[0].Label))
+		term("Job", text.Join(", ", string(plan.Items[0].State), plan.Items[0].Label))
 	}
 	if p.request.Limit > 0 {
 		term("Limit", "the oldest "+text.Count(p.request.Limit, "job"))

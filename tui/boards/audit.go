@@ -121,7 +121,7 @@ func (a *audit) View(width, height int) []ui.Line {
 		cells: func(r *auditRow) []ui.Line {
 			return []ui.Line{
 				ui.Muted(strconv.FormatInt(r.Seq, 10)), ui.Muted(ui.Clock(r.At)), ui.Text(ui.Age(a.s.Now(), r.At)), ui.Text(r.Actor.Name),
-				ui.Strong(string(r.Action)), ui.Muted(string(r.Phase)), ui.Spaced(2, ui.Text(ui.Phrases(": ", r.about, r.Summary)), ui.Muted(r.Reason)),
+				ui.Strong(string(r.Action)), ui.Muted(string(r.Phase)), ui.Spaced(2, ui.Text(text.Join(": ", r.about, r.Summary)), ui.Muted(r.Reason)),
 			}
 		},
 		explain: func(d *ui.Doc, r *auditRow) { d.Fields(entryFields(&r.Entry)) },
@@ -134,14 +134,14 @@ func (a *audit) View(width, height int) []ui.Line {
 }
 
 func entryFields(e *action.Entry) job.Fields {
-	return job.Fields{}.With("when", ui.Clock(e.At)).With("who", ui.Phrases(", ", e.Actor.Name, string(e.Actor.Role), e.Actor.Fingerprint)).
+	return job.Fields{}.With("when", ui.Clock(e.At)).With("who", text.Join(", ", e.Actor.Name, string(e.Actor.Role), e.Actor.Fingerprint)).
 		With("run", e.Run).With("reason", e.Reason).With("allowed", strings.Join(e.Allowed, ", "))
 }
 
 func writeEntry(d *ui.Doc, e *action.Entry) {
 	const mostJobs = 2000
 	d.Section(fmt.Sprintf("Entry %d: %s, %s", e.Seq, e.Action, e.Phase))
-	d.Fields(entryFields(e).With("summary", e.Summary).With("job", ui.Phrases(" in ", string(e.Job.ID), e.Job.Queue)).With("hash", e.Hash))
+	d.Fields(entryFields(e).With("summary", e.Summary).With("job", text.Join(" in ", string(e.Job.ID), e.Job.Queue)).With("hash", e.Hash))
 	named := func(ref job.Ref, word ui.Line) ui.Line {
 		return ui.Join(ui.Text(ref.ID.Short()).Fit(10), ui.Muted(ref.Queue).Fit(11), word.Fit(12))
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/indoubt/indoubt/core/action"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
@@ -74,8 +75,8 @@ func (t *targets) explain(d *ui.Doc, target *watch.Target) {
 func writePauses(d *ui.Doc, s *ui.Session, concerns func(port.Pause) bool) {
 	for _, pause := range s.Snapshot.Pauses {
 		if concerns(pause) {
-			who := ui.Phrases(" ", pause.Wallet, "by "+pause.By+", "+ui.Age(s.Now(), pause.At)+" ago")
-			d.Labelled("Paused", 9, themes.Warning, ui.Phrases(": ", who, pause.Reason))
+			who := text.Join(" ", pause.Wallet, "by "+pause.By+", "+ui.Age(s.Now(), pause.At)+" ago")
+			d.Labelled("Paused", 9, themes.Warning, text.Join(": ", who, pause.Reason))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/ui"
 )
@@ -24,7 +25,7 @@ func Headline(j *job.Job) ui.Line {
 	if j.Target != "" {
 		target = "to " + j.Target
 	}
-	return ui.Spaced(2, ui.State(j.State), ui.Strong(j.ID.Short()), ui.Text(ui.Phrases(" ", "in", j.Queue, target)), ui.Muted(source))
+	return ui.Spaced(2, ui.State(j.State), ui.Strong(j.ID.Short()), ui.Text(text.Join(" ", "in", j.Queue, target)), ui.Muted(source))
 }
 
 // Situation appends why the job stands as it does, what to do next, and its proof.
@@ -63,11 +64,11 @@ func blocker(d *ui.Doc, j *job.Job, now time.Time) {
 func lastCheck(c job.LastCheck, now time.Time) string {
 	switch {
 	case c.Outcome == "":
-		return ui.Phrases(". ", "none", c.Summary)
+		return text.Join(". ", "none", c.Summary)
 	case c.At.IsZero():
-		return ui.Phrases(". ", c.Outcome+", at an unknown time", c.Summary)
+		return text.Join(". ", c.Outcome+", at an unknown time", c.Summary)
 	}
-	return ui.Phrases(". ", c.Outcome+", "+ui.Age(now, c.At)+" ago", c.Summary)
+	return text.Join(". ", c.Outcome+", "+ui.Age(now, c.At)+" ago", c.Summary)
 }
 
 // Sections appends what the job's queue has to say about it.

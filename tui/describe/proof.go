@@ -71,7 +71,7 @@ func checks(d *ui.Doc, all []job.Check) {
 		return
 	}
 	d.Checks(all[:len(all)-len(unreached)])
-	d.Labelled("? missing", 10, themes.Muted, ui.Phrases(": ", strings.Join(unreached, ", "), why))
+	d.Labelled("? missing", 10, themes.Muted, text.Join(": ", strings.Join(unreached, ", "), why))
 }
 
 // inclusion draws the way from the leaf to the root, with each sibling on the side where it is hashed in.
@@ -147,7 +147,7 @@ func finality(d *ui.Doc, f *job.Finality) {
 	}
 	d.Blank()
 	d.Add(station(f.Seen || mined, true, "seen"), station(mined, false, block), station(final, false, "final"))
-	d.Say(themes.Muted, ui.Phrases("; ", left, fmt.Sprintf("head %s, final %s", number(f.Head), number(f.Final)), "rule: "+f.Rule))
+	d.Say(themes.Muted, text.Join("; ", left, fmt.Sprintf("head %s, final %s", number(f.Head), number(f.Final)), "rule: "+f.Rule))
 	d.Blank()
 }
 

@@ -29,7 +29,7 @@ func Raw(d *ui.Doc, detail *console.Detail) {
 			status = fmt.Sprint("HTTP ", e.Status)
 		}
 		d.Section(fmt.Sprintf("Evidence %d of %d: %s", i+1, len(detail.Evidence), e.Basis))
-		d.Say(themes.Muted, ui.Phrases(", ", "from the "+string(e.Origin), e.Endpoint, status, ui.Clock(e.At), text.Count(len(e.Body), "byte")))
+		d.Say(themes.Muted, text.Join(", ", "from the "+string(e.Origin), e.Endpoint, status, ui.Clock(e.At), text.Count(len(e.Body), "byte")))
 		body(d, e.Body)
 	}
 	d.Section("The job's record")

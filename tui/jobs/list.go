@@ -114,7 +114,7 @@ func (l *List) step(by int) {
 func (l *List) selection() *act.Selection {
 	switch chosen := l.rows.Selected(); {
 	case l.marks.all:
-		return &act.Selection{Label: ui.Phrases(" that matches ", "every job", l.filter.String()), Filter: l.filter, Spent: l.marks.clear}
+		return &act.Selection{Label: text.Join(" that matches ", "every job", l.filter.String()), Filter: l.filter, Spent: l.marks.clear}
 	case len(l.marks.jobs) > 0:
 		return &act.Selection{Label: text.Count(len(l.marks.jobs), "marked job"), Jobs: l.marks.jobs, Spent: l.marks.clear}
 	case chosen != nil:

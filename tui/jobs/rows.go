@@ -143,7 +143,7 @@ func (l *List) why(j *job.Job) ui.Line {
 	case j.Blocker != nil && l.title != "" && !l.filter.Admits(query.Blocker, "") && j.Error != "":
 		return ui.Text(j.Error) // the heading has the blocker
 	case j.Blocker != nil:
-		return ui.Text(ui.Phrases(": ", string(j.Blocker.Code), cmp.Or(j.Blocker.Cause, j.Error)))
+		return ui.Text(text.Join(": ", string(j.Blocker.Code), cmp.Or(j.Blocker.Cause, j.Error)))
 	case j.Verdict != nil:
 		return describe.Conclusion(j.Verdict)
 	case j.State == job.Done:

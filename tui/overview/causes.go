@@ -135,7 +135,7 @@ func (o *Screen) block(table ui.Table, index int, c *watch.Cause, width int) []u
 	default:
 		say(c.Blocker.Summary)
 		if c.Example != "" && c.Blocker.Cause == "" { // the cause is an error, folded and perhaps cut
-			d.Add(margin, ui.Muted(ui.Phrases(", ", c.Target, "e.g. "+c.Example)).Cut(width-4))
+			d.Add(margin, ui.Muted(text.Join(", ", c.Target, "e.g. "+c.Example)).Cut(width-4))
 		}
 		say(c.Blocker.Next)
 		action := ui.Muted("no action is recommended")

@@ -65,7 +65,7 @@ func gather(snapshot *watch.Snapshot) []notice {
 			}
 		}
 		if len(firing) > 0 {
-			alerts = append(alerts, notice{themes.Warning, q.Name + " alert", ui.Phrases("; ", firing...), ui.HistoryKey})
+			alerts = append(alerts, notice{themes.Warning, q.Name + " alert", text.Join("; ", firing...), ui.HistoryKey})
 		}
 	}
 	if n := len(snapshot.Findings); n > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/act"
@@ -146,7 +147,7 @@ func (o *Screen) firstRun(width, height int) []ui.Line {
 }
 
 func name(c *watch.Cause) string {
-	return cmp.Or(ui.Phrases(": ", slices.Compact([]string{string(c.Code), c.Cause})...), "no blocker recorded")
+	return cmp.Or(text.Join(": ", slices.Compact([]string{string(c.Code), c.Cause})...), "no blocker recorded")
 }
 
 func recommended(c *watch.Cause) job.Action {

@@ -9,6 +9,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/query"
+	"github.com/indoubt/indoubt/core/text"
 	"github.com/indoubt/indoubt/core/watch"
 	"github.com/indoubt/indoubt/themes"
 	"github.com/indoubt/indoubt/tui/hook"
@@ -127,7 +128,7 @@ func required(fields []hook.Field, say func(hook.Field) string) string {
 	if len(said) == 0 && len(fields) > 0 {
 		return say(fields[0])
 	}
-	return ui.Phrases(", ", said...)
+	return text.Join(", ", said...)
 }
 
 // chooser is the menu as a screen of its own.

@@ -3,7 +3,6 @@ package ui
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/indoubt/indoubt/core/job"
@@ -46,17 +45,6 @@ func When(now, t time.Time) string {
 		return fmt.Sprintf("%s (in %s)", Clock(t), watch.Span(t.Sub(now)))
 	}
 	return fmt.Sprintf("%s (%s ago)", Clock(t), Age(now, t))
-}
-
-// Phrases joins those that are not empty.
-func Phrases(separator string, phrases ...string) string {
-	var said []string
-	for _, phrase := range phrases {
-		if phrase != "" {
-			said = append(said, phrase)
-		}
-	}
-	return strings.Join(said, separator)
 }
 
 var stateRoles = map[job.State]themes.Role{

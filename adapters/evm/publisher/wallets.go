@@ -107,7 +107,7 @@ func (p *Publisher) describe(w *walletLane, chain *chainState, stuck int) job.Wa
 func (p *Publisher) CheckWallets(ctx context.Context) []job.Check {
 	wallets, err := p.Wallets(ctx)
 	if err != nil {
-		return []job.Check{{Name: "wallets", Status: job.Failed, Detail: text.Error(err)}}
+		return []job.Check{job.FailedCheck("wallets", err)}
 	}
 	if len(wallets) == 0 {
 		return []job.Check{{

@@ -179,13 +179,6 @@ func (c *Chain) OldestIndexed() uint64 {
 	return 0
 }
 
-// Pooled counts the transactions that wait in the pool, behind a gap or not.
-func (c *Chain) Pooled() int {
-	_ = c.backend.TxPool().Sync()
-	pending, queued := c.backend.TxPool().Stats()
-	return pending + queued
-}
-
 // DropPool loses every transaction that is not mined.
 func (c *Chain) DropPool() {
 	_ = c.backend.TxPool().Sync()

@@ -151,7 +151,7 @@ func (p *printer) plan(info console.Info, plan *action.Plan, allow []string) {
 		p.line("Plan: %s %s (%s)", plan.Action, text.Count(len(applicable), "job"), plan.Tier)
 	}
 	if run := plan.Follows; run != nil {
-		p.line("%s", joined(": ", fmt.Sprintf("It is run %s, by %s", run.ID, run.Actor.Name), run.Reason))
+		p.line("%s", text.Join(": ", fmt.Sprintf("It is run %s, by %s", run.ID, run.Actor.Name), run.Reason))
 	}
 	t := p.table("  ")
 	for _, item := range applicable[:min(len(applicable), shownJobs)] {

@@ -12,6 +12,7 @@ import (
 	"github.com/indoubt/indoubt/core/console"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 const auditPage = 200
@@ -97,8 +98,8 @@ func (v *invocation) entries(t *table, entries []action.Entry) error {
 		if e.Phase == action.PhaseOutcomes || e.Phase == action.PhaseEnd {
 			reason = "" // the intent gives it
 		}
-		who := joined(" ", e.Actor.Name, e.Actor.Fingerprint)
-		t.row(strconv.FormatInt(e.Seq, 10), stamp(e.At), who, string(e.Action), string(e.Phase), e.Run, joined(": ", subject, joined("; ", e.Summary, reason)))
+		who := text.Join(" ", e.Actor.Name, e.Actor.Fingerprint)
+		t.row(strconv.FormatInt(e.Seq, 10), stamp(e.At), who, string(e.Action), string(e.Phase), e.Run, text.Join(": ", subject, text.Join("; ", e.Summary, reason)))
 	}
 	return nil
 }

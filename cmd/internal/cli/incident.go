@@ -75,7 +75,7 @@ func (v *invocation) verifyIncident(path string, f trustFlags) error {
 		errs = append(errs, problem.Refused("not verified: the evidence does not prove %s said to have landed", text.Count(n, "job")))
 	}
 	for _, kind := range slices.Sorted(maps.Keys(unchecked)) {
-		errs = append(errs, problem.Refused("not verified: %s said to have landed could not be checked", text.Count(unchecked[kind], joined(" ", kind, "job"))).
+		errs = append(errs, problem.Refused("not verified: %s said to have landed could not be checked", text.Count(unchecked[kind], text.Join(" ", kind, "job"))).
 			Then("%s", cmp.Or(keyFlags[kind], "their evidence is not signed, so ask the target yourself")))
 	}
 	if v.json {

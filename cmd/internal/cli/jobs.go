@@ -121,7 +121,7 @@ func (v *invocation) jobWriter(csv, ids bool, now time.Time) (write func(*job.Jo
 	}
 	t := v.out.table("", "ID", "QUEUE", "STATE", "TARGET", ">TRIES", ">AGE", "LABEL", "WHY")
 	write = func(j *job.Job) error {
-		why := joined(": ", string(j.BlockerCode()), text.Cut(j.Error, 100))
+		why := text.Join(": ", string(j.BlockerCode()), text.Cut(j.Error, 100))
 		t.row(string(j.ID), j.Queue, stateOf(j), j.Target, tries(j), age(j.Created, now), text.Cut(j.Label, 40), why)
 		return nil
 	}
@@ -135,7 +135,7 @@ func stateOf(j *job.Job) string {
 		remark = j.SourceState
 	}
 	if j.State == job.Done && !j.Verdict.Is(job.Landed) {
-		remark = joined(" as ", "claimed", remark)
+		remark = text.Join(" as ", "claimed", remark)
 	}
 	if remark != "" {
 		return fmt.Sprintf("%s (%s)", j.State, remark)

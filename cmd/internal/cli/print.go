@@ -162,14 +162,3 @@ func stamp(at time.Time) string {
 	}
 	return at.UTC().Format(time.DateTime + "Z")
 }
-
-// joined leaves out the parts that are empty.
-func joined(separator string, parts ...string) string {
-	var kept []string
-	for _, part := range parts {
-		if part != "" {
-			kept = append(kept, part)
-		}
-	}
-	return strings.Join(kept, separator)
-}

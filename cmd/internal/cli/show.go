@@ -93,7 +93,7 @@ func (p *printer) detail(d *console.Detail, now time.Time) {
 	}
 	t := p.table("  ")
 	for _, event := range d.Timeline {
-		t.row(cmp.Or(stamp(event.At), "time unknown"), joined(": ", event.Title, event.Detail))
+		t.row(cmp.Or(stamp(event.At), "time unknown"), text.Join(": ", event.Title, event.Detail))
 	}
 	t.flush()
 	if len(d.Offers) > 0 {
@@ -120,7 +120,7 @@ func (p *printer) blocker(b *job.Blocker, now time.Time) {
 	if !last.At.IsZero() {
 		last.Outcome += ", " + age(last.At, now) + " ago"
 	}
-	p.fields(fields.With("last check", joined(": ", last.Outcome, last.Summary)))
+	p.fields(fields.With("last check", text.Join(": ", last.Outcome, last.Summary)))
 }
 
 func (p *printer) section(s job.Section) {
@@ -161,7 +161,7 @@ func (p *printer) evidence(all []job.Evidence, raw bool) {
 		if e.Status != 0 {
 			status = "HTTP " + strconv.Itoa(e.Status)
 		}
-		t.row(strconv.Itoa(i+1), e.Basis, joined(", ", "from the "+string(e.Origin), e.Endpoint, status, humanize.IBytes(uint64(len(e.Body))), stamp(e.At)))
+		t.row(strconv.Itoa(i+1), e.Basis, text.Join(", ", "from the "+string(e.Origin), e.Endpoint, status, humanize.IBytes(uint64(len(e.Body))), stamp(e.At)))
 		if raw {
 			t.flush()
 			p.body(e.Body)

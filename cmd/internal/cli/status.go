@@ -95,7 +95,7 @@ func (p *printer) snapshot(info console.Info, s *watch.Snapshot) {
 
 func banner(info console.Info) string {
 	if info.Production {
-		return joined(" ", "PRODUCTION", info.Name)
+		return text.Join(" ", "PRODUCTION", info.Name)
 	}
 	return info.Name
 }
@@ -138,7 +138,7 @@ func (p *printer) causes(s *watch.Snapshot) {
 	width := len(text.Number(slices.MaxFunc(s.Causes, func(a, b watch.Cause) int { return a.Count - b.Count }).Count))
 	for _, cause := range s.Causes[:min(len(s.Causes), shownCauses)] {
 		p.line("  %*s %s in %s, %s (oldest %s)", width, text.Number(cause.Count), cause.State,
-			joined(" for ", cause.Queue, cause.Target), joined(": ", string(cause.Code), cause.Cause), age(cause.Oldest, s.At))
+			text.Join(" for ", cause.Queue, cause.Target), text.Join(": ", string(cause.Code), cause.Cause), age(cause.Oldest, s.At))
 		if b := cause.Blocker; b != nil {
 			for _, line := range keep([]string{b.Summary, b.Next}, func(line string) bool { return line != "" }) {
 				p.line("  %*s %s", width, "", line)
@@ -169,7 +169,7 @@ func targetHealth(t watch.Target) string {
 	if t.Error != "" {
 		t.SendError = ""
 	}
-	return joined("; ", paused, breaker, reach, t.SendError)
+	return text.Join("; ", paused, breaker, reach, t.SendError)
 }
 
 func remarks(s *watch.Snapshot) []string {
@@ -186,7 +186,7 @@ func remarks(s *watch.Snapshot) []string {
 		}
 	}
 	for _, pause := range s.Pauses {
-		lines = append(lines, joined(": ", joined(" wallet ", pause.Target, pause.Wallet)+" is paused by "+pause.By, pause.Reason))
+		lines = append(lines, text.Join(": ", text.Join(" wallet ", pause.Target, pause.Wallet)+" is paused by "+pause.By, pause.Reason))
 	}
 	if n := len(s.Findings); n > 0 {
 		lines = append(lines, text.Count(n, "finding")+"; see `indoubt findings`.")

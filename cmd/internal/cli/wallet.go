@@ -219,7 +219,7 @@ func (v *invocation) printWallets(wallets []job.Wallet, none string) error {
 		if w.Paused {
 			facts = facts.With("paused", "yes")
 		}
-		v.out.fields(facts.With("releases", joined(" ", w.Releases...)))
+		v.out.fields(facts.With("releases", text.Join(" ", w.Releases...)))
 	}
 	return nil
 }
