@@ -127,15 +127,13 @@ func refusalOf(receipt native.Receipt) *refusal {
 func (s *Server) repeat(ctx context.Context, id job.ID) (job.State, *refusal) {
 	existing, err := s.backend.Console.Find(ctx, query.Filter{}.With(query.Queue, job.NativeQueue).With(query.ID, string(id)), string(id))
 	var f *refusal
-	switch {
-	case errors.Is(err, port.ErrNotFound):
-		f = refuse(http.StatusConflict, codeStopped, "its job was purged, and the effect key stays taken")
-	case err != nil:
+	switch stopped := native.Stopped(id, existing.State); {
+	case err != nil && !errors.Is(err, port.ErrNotFound):
 		f = unavailable(err)
 	case existing.State == job.Held:
 		f = refuse(http.StatusServiceUnavailable, codePendingProof, "its job may have landed, and is not sent again without proof").retryAfter(heldRetry)
-	case existing.State == job.Dead, existing.State == job.Cancelled, existing.State == job.Abandoned:
-		f = refuse(http.StatusConflict, codeStopped, "its job has stopped; only an operator can requeue or supersede it")
+	case stopped != nil:
+		f = refuse(http.StatusConflict, codeStopped, stopped.Error())
 	default:
 		return existing.State, nil
 	}

@@ -185,3 +185,8 @@ func (c *Console) Wallets(ctx context.Context) ([]job.Wallet, error) {
 		return all, err
 	})
 }
+
+// States returns where native jobs stand; see native.Queue.States.
+func (c *Console) States(ctx context.Context, ids []job.ID) (map[job.ID]job.State, error) {
+	return c.system.queues.Native.States(ctx, ids)
+}

@@ -34,8 +34,10 @@ func (v *invocation) enqueue() *cobra.Command {
 		Use:   "enqueue --target NAME FILE...",
 		Short: "Add files to the native queue, and print the job ids",
 		Long: `Freeze each file as a job for a target, and print its id. "-" is standard input.
-A file that is already a job prints that job's id. A bad file is named, and the
-rest are accepted. Nothing is sent until "indoubt serve" runs.`,
+A file that is already a job prints that job's id. If that job is dead,
+cancelled, abandoned or purged, nothing will send it: the exit status is 1, and
+standard error says what to do. A bad file is named, and the rest are accepted.
+Nothing is sent until "indoubt serve" runs.`,
 		Example: `  indoubt enqueue --target local release.tar.gz
   indoubt enqueue --target sigstore --verifier key.pem --tenant acme *.dsse.json
   indoubt enqueue --target base - < calls.jsonl`,
@@ -170,16 +172,26 @@ func (e *enqueuer) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var repeats []job.ID
+	for _, receipt := range receipts {
+		if receipt.Err == nil && !receipt.Created {
+			repeats = append(repeats, receipt.ID)
+		}
+	}
+	states, err := e.console.States(ctx, repeats)
+	if err != nil {
+		return errors.Join(err, errors.New("some inputs may be enqueued; running the command again is safe"))
+	}
 	for i, receipt := range receipts {
 		switch {
 		case receipt.Uncertain:
 			return errors.Join(receipt.Err, fmt.Errorf("%s and what follows it may not be enqueued; running the command again is safe", e.places[i]))
 		case receipt.Err != nil:
 			e.refuse(fmt.Errorf("%s: %w", e.places[i], receipt.Err))
-		case e.v.json:
-			_ = e.v.out.object(admitted{receipt.ID, job.NativeQueue, e.places[i], receipt.Created}) // the error stays with the printer
+		case receipt.Created:
+			e.report(admitted{receipt.ID, job.NativeQueue, e.places[i], true, job.Queued})
 		default:
-			fmt.Fprintln(e.v.out, text.Line(string(receipt.ID)))
+			e.report(admitted{receipt.ID, job.NativeQueue, e.places[i], false, states[receipt.ID]})
 		}
 	}
 	e.items, e.places, e.bytes = nil, nil, 0
@@ -187,13 +199,29 @@ func (e *enqueuer) flush(ctx context.Context) error {
 }
 
 type admitted struct {
-	ID      job.ID `json:"id"`
-	Queue   string `json:"queue"`
-	File    string `json:"file"`
-	Created bool   `json:"created"`
+	ID      job.ID    `json:"id"`
+	Queue   string    `json:"queue"`
+	File    string    `json:"file"`
+	Created bool      `json:"created"`
+	State   job.State `json:"state,omitempty"` // none once it is purged
+}
+
+// report prints the job that stands for an input, and says so if that job is going nowhere.
+func (e *enqueuer) report(a admitted) {
+	if e.v.json {
+		_ = e.v.out.object(a) // the error stays with the printer
+	} else {
+		fmt.Fprintln(e.v.out, text.Line(string(a.ID)))
+	}
+	if err := native.Stopped(a.ID, a.State); err != nil {
+		e.refuse(fmt.Errorf("%s: %w", a.File, err))
+	} else if a.State == job.Held {
+		e.v.say("%s is already job %[2]s, which is held: it may have landed. See `indoubt show %[2]s`.", a.File, a.ID.Short())
+	}
 }
 
 func (e *enqueuer) refuse(err error) {
+	_ = e.v.out.Flush() // the error stays with the printer
 	e.refused++
 	e.worst = max(e.worst, problem.Kind(Report(e.v.Err, err)))
 }
