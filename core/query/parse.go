@@ -16,6 +16,8 @@ import (
 // MaxLength is the longest filter, in bytes.
 const MaxLength = 4096
 
+const curlyQuotes = "“”„‘’"
+
 var (
 	termHead = regexp.MustCompile(`^([A-Za-z_]+)(:|<=|>=|<|>|=)`)
 	daysHead = regexp.MustCompile(`^(\d+(?:\.\d+)?)([dw])`)
@@ -65,7 +67,14 @@ func scanValues(rest string, field Field) (values []string, after string, err er
 		} else {
 			end := strings.IndexFunc(rest+" ", func(r rune) bool { return unicode.IsSpace(r) || r == ',' && field != Text })
 			if value, rest = rest[:end], rest[end:]; value == "" {
-				return nil, "", problem.BadInput("%q has no value in the filter", field).Then("write it as %s:VALUE, with no space", field)
+				return nil, "", problem.BadInput("%q has no value in the filter", field).Then("leave no space after its :, <, > or comma")
+			}
+			// Read as free text, these slips would match nothing or, negated, everything.
+			switch {
+			case field == Text && strings.IndexAny(value, ":<>=") == 0:
+				return nil, "", problem.BadInput("%q follows no field in the filter", value).Then("leave no space, as in age>1h, or quote free text")
+			case strings.IndexAny(value, curlyQuotes) == 0:
+				return nil, "", problem.BadInput("the filter has a curly quote at %s", value).Then(`quote with "`)
 			}
 		}
 		values = append(values, strings.ToLower(value))
@@ -156,7 +165,7 @@ func (f Filter) String() string {
 		}
 		values := slices.Clone(term.Values)
 		for n, value := range values {
-			if quoted := strconv.Quote(value); value == "" || quoted != `"`+value+`"` || value[0] == '-' || strings.ContainsAny(value, " ,:<>=") {
+			if quoted := strconv.Quote(value); value == "" || quoted != `"`+value+`"` || value[0] == '-' || strings.ContainsAny(value, " ,:<>="+curlyQuotes) {
 				values[n] = quoted
 			}
 		}

@@ -75,6 +75,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		"stat:held":               `no field "stat"`,
 		"state:dead_letter":       "goes after source:",
 		"state: held":             "has no value",
+		"state:held, dead":        "no space after",
+		"age > 1h":                `">" follows no field`,
+		"-state :held":            `":held" follows no field`,
+		"error:“timed out”":       "curly quote",
 		"age>soon":                "needs < or > and a duration",
 		"age:1h":                  "needs < or >",
 		"tenant>a":                "cannot be compared",
@@ -113,7 +117,7 @@ func TestPagesCoverEveryJobOnceInEitherDirection(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add(`state:held,dead -tenant:"a b" age>=1d3h attempts=2 free "x:y" - -"-"`)
+	f.Add(`state:held,dead -tenant:"a b" age>=1d3h attempts=2 free "x:y" - -"-" ">" "“"`)
 	f.Fuzz(func(t *testing.T, input string) {
 		filter, err := query.Parse(input)
 		if err != nil || len(filter.String()) > query.MaxLength {
