@@ -69,12 +69,9 @@ Nothing is sent until "indoubt serve" runs.`,
 func verifierParams(files []string) (map[string]string, error) {
 	var pems []string
 	for _, file := range files {
-		pem, err := pathOf(file).ReadText()
+		pem, err := readSignerKey(file)
 		if err != nil {
 			return nil, err
-		}
-		if len(bytes.TrimSpace(pem)) == 0 {
-			return nil, problem.BadInput("the verifier %s is empty", file).Then("give the signer's public key or certificate, as PEM")
 		}
 		pems = append(pems, string(pem))
 	}
@@ -82,6 +79,15 @@ func verifierParams(files []string) (map[string]string, error) {
 		return nil, nil
 	}
 	return map[string]string{"verifier": strings.Join(pems, "\n")}, nil
+}
+
+// readSignerKey refuses an empty file, which would pass for no key at all.
+func readSignerKey(file string) ([]byte, error) {
+	pem, err := pathOf(file).ReadText()
+	if err == nil && len(bytes.TrimSpace(pem)) == 0 {
+		err = problem.BadInput("%s is empty", file).Then("give the signer's public key or certificate, as PEM")
+	}
+	return pem, err
 }
 
 // pathOf expands a "~" that the shell has left, as it does after "--flag=".

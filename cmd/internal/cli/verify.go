@@ -117,7 +117,7 @@ func (v *invocation) verifySigstore(ctx context.Context, file string, f verifyFl
 	var key []byte
 	var keyErr error
 	if f.signerKey != "" {
-		key, keyErr = pathOf(f.signerKey).ReadText()
+		key, keyErr = readSignerKey(f.signerKey)
 	}
 	if err := cmp.Or(bundleErr, rootErr, keyErr); err != nil {
 		return job.Verdict{}, err
