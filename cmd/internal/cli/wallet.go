@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -202,6 +203,12 @@ func (v *invocation) wallets() *cobra.Command {
 		if len(wallets) == 0 && unread != nil {
 			return unread
 		}
+		wallets = slices.DeleteFunc(slices.Clone(wallets), func(w job.Wallet) bool {
+			if w.Pausable { // our own engine signs with it
+				return !v.inScope(job.NativeQueue)
+			}
+			return !v.inScope(w.Owner)
+		})
 		return errors.Join(v.printWallets(wallets, "No queue or target has a wallet."), unread)
 	})
 }

@@ -80,6 +80,12 @@ func TestTheTourGoesAsWrittenAndDoublesNothing(t *testing.T) {
 	await(t, d.Config, "indoubt jobs --queue native --where 'target:sigstore state:done' --ids | head -n 9 | grep -c .", "9")
 	envelopes := strings.Fields(shell(t, d.Config, "indoubt jobs --queue native --where 'target:sigstore state:held,dead' --ids"))
 
+	for queue, want := range map[string]string{"native": "chain\n", "dkg-stand-in": "dkg-stand-in\n"} {
+		if owners := shell(t, d.Config, "indoubt wallets --queue "+queue+" | sed -n 's/^0x.* of //p' | sort -u"); owners != want {
+			t.Errorf("the wallets of %s belong to %q", queue, owners)
+		}
+	}
+
 	script, commands, shown := tour(t)
 	printed := strings.Split(shell(t, d.Config, script), nextCommand)
 	for i, command := range commands {
