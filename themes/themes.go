@@ -143,8 +143,8 @@ func decode(data []byte) (file themeFile, err error) {
 		return file, fmt.Errorf("line %d: unknown key %q; a theme has base and [styles]", line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := malformed.Position()
-		return file, fmt.Errorf("line %d: %w", line, err)
+		line, column := malformed.Position()
+		return file, fmt.Errorf("line %d: %s", line, cmp.Or(text.Stray(data, line, column), err.Error()))
 	}
 	return file, err
 }

@@ -45,6 +45,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		"\ncolours = 1":                  `line 2: unknown key "colours"`,
 		"[styles\n":                      "line 1",
 		"[styles]\nheld = 214":           "line 2",
+		"base = “dark”":                  "line 1: unexpected character U+201C",
 		`base = "solar"`:                 `base "solar" is not one of`,
 		"[styles]\nhelt = \"1\"":         `no style named "helt"`,
 		"[styles]\nheld = \"256\"":       `"256" is not a colour`,

@@ -121,6 +121,8 @@ var faults = map[string]string{
 	"name = '''\n[retry]\n'''\n[retry]\nmx = '1s'": "line 5: retry.mx",
 	"name = 'a'\nname = 'b'":                       "line 2: not valid TOML",
 	"\n\nname = prod":                              "line 3: not valid TOML",
+	"\nname =\u00a0'a'":                            "line 2: not valid TOML: unexpected character U+00A0",
+	"name = “a”":                                   "U+201C",
 	"name = 1":                                     "must be text",
 	"production = 'yes'":                           "must be true or false",
 	"approvals = '2'":                              "must be a number, without quotes",

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/indoubt/indoubt/core/problem"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // Section is a place in the configuration, with the value written there. The zero Section is empty.
@@ -34,11 +36,12 @@ type document struct {
 func parseDocument(path string, content []byte) (Section, error) {
 	table := map[string]any{}
 	if err := toml.Unmarshal(content, &table); err != nil {
+		why := strings.TrimPrefix(err.Error(), "toml: ")
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := syntax.Position()
-			path = fmt.Sprintf("%s, line %d", path, line)
+			line, column := syntax.Position()
+			path, why = fmt.Sprintf("%s, line %d", path, line), cmp.Or(text.Stray(content, line, column), why)
 		}
-		return Section{}, problem.BadInput("%s: not valid TOML: %s", path, strings.TrimPrefix(err.Error(), "toml: ")).
+		return Section{}, problem.BadInput("%s: not valid TOML: %s", path, why).
 			Then(`write each setting as key = "text" or key = 123`)
 	}
 	return Section{document: &document{path, content, map[string]string{}}, value: table}, nil
