@@ -54,7 +54,7 @@ func (p *prover) Verify(s job.Subject, evidence []job.Evidence) job.Verdict {
 	if err != nil {
 		return job.Verdict{Conclusion: job.Unproven, Outcome: proof.OutcomeInconclusive, Summary: "The job cannot be read: " + text.Error(err)}
 	}
-	best := job.Verdict{Conclusion: job.Unproven, Outcome: job.OutcomeNotChecked, Summary: "The chain has not been asked about this attempt."}
+	best := job.Verdict{Conclusion: job.Unproven, Outcome: job.OutcomeNotChecked, Summary: "No answer from the chain about this attempt is on record."}
 	for _, e := range evidence {
 		var seen proof.Observation
 		if e.Basis != proof.Basis || json.Unmarshal(e.Body, &seen) != nil || slices.Contains(seen.Earlier, nil) || !q.Concerns(&seen) {

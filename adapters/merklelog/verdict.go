@@ -38,7 +38,7 @@ func Check(steps ...Step) job.Verdict {
 // proof counts; failing that, the newest speaks. Two roots for one size void them all.
 func Weigh(verdicts []job.Verdict) job.Verdict {
 	if len(verdicts) == 0 {
-		return job.Verdict{Conclusion: job.Unproven, Outcome: job.OutcomeNotChecked, Summary: "The log has not been asked."}
+		return job.Verdict{Conclusion: job.Unproven, Outcome: job.OutcomeNotChecked, Summary: "No answer from the log is on record."}
 	}
 	result := verdicts[len(verdicts)-1]
 	if proven := slices.IndexFunc(verdicts, func(v job.Verdict) bool { return v.Is(job.Landed) }); proven >= 0 {

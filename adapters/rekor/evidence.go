@@ -159,7 +159,7 @@ func notFound(item job.Evidence) job.Verdict {
 		if m.Tree != "" {
 			m.Tried = append(m.Tried, fmt.Sprintf("among entries %d up to %d", m.From, m.To))
 		}
-		where = text.Safe(strings.Join(m.Tried, ", "))
+		where = text.Safe(strings.Join(m.Tried, " or "))
 		if m.Unpredicted {
 			advice = " The search misses entries whose sender timed out: set verifier to the signer's key to find those."
 		}

@@ -23,7 +23,7 @@ func (q *Queue) Offer(a job.Action, j *job.Job) job.Offer {
 		}
 	case job.Cancel:
 		if replaceable {
-			offer.Caveat = "A cancel races the transaction: the job is cancelled only if the no-op wins and is final."
+			offer.Caveat = "The engine will race its transaction with a no-op at the same nonce, which costs gas. It is cancelled only if the no-op wins and is final."
 		} else {
 			offer.Refusal = whyNoCancel(j)
 		}
@@ -117,7 +117,7 @@ var terms = map[job.Action]job.Terms{
 		DoesNot: []string{"Send anything, or take \"not found\" as proof of failure."},
 	},
 	job.Requeue: {
-		Does:    []string{"Gives each job a fresh retry budget, due now."},
+		Does:    []string{"Reads a held job back first, and skips it if it has landed.", "Gives each other job a fresh retry budget, due now."},
 		DoesNot: []string{"Send anything itself: a running engine does that."},
 	},
 	job.Cancel: {

@@ -18,8 +18,9 @@ func (v *invocation) reverify() *cobra.Command {
 	command := v.onConsole(&cobra.Command{
 		Use:   "reverify",
 		Short: "Take a fresh look at jobs that are said to have landed",
-		Long: `Run the periodic verification now: check a sample of done jobs against their
-logs. Each failure becomes a finding, and makes the exit status 1.`,
+		Long: `Run the periodic verification now: check a sample of the done jobs of Rekor and
+local targets against their logs. Each failure becomes a finding, and makes the
+exit status 1.`,
 		Example: `  indoubt reverify
   indoubt reverify --all --offline`,
 		Args: cobra.NoArgs,
