@@ -283,6 +283,14 @@ func TestHostileTextStaysTextAndColumnsStayStraight(t *testing.T) {
 	}
 }
 
+func TestAChartsPresentValueDoesNotWaitForTheNextSample(t *testing.T) {
+	w := newWorld(t, console.Options{})
+	o := w.open()
+	o.does("3", "Nothing is waiting", "now 0 peak 0")
+	w.queue(3, "")
+	o.does("t", "3 waiting", "now 3 peak 3")
+}
+
 func TestEveryScreenFitsEverySizeInASCIIWithoutColour(t *testing.T) {
 	w := newWorld(t, console.Options{})
 	w.hold(2, fault.DropAfter())

@@ -50,6 +50,7 @@ type chart struct {
 	role  themes.Role
 	value func(before, at *watch.Sample) float64
 	write func(float64) string
+	rate  bool // it takes two samples, so the latest poll does not give its present value
 }
 
 func level(of func(*watch.Sample) int) func(_, at *watch.Sample) float64 {
@@ -65,12 +66,12 @@ func perMinute(total func(*watch.Sample) int) func(before, at *watch.Sample) flo
 func whole(n float64) string { return text.Number(int(n + 0.5)) }
 
 var charts = []chart{
-	{"Depth", themes.Accent, level(func(s *watch.Sample) int { return s.Depth }), whole},
-	{"Held and dead", themes.Held, level(func(s *watch.Sample) int { return s.Held + s.Dead }), whole},
-	{"Inflow /min", themes.Accent, perMinute(func(s *watch.Sample) int { return s.In }), whole},
-	{"Outflow /min", themes.Good, perMinute(func(s *watch.Sample) int { return s.Out }), whole},
-	{"Retries /min", themes.Warning, perMinute(func(s *watch.Sample) int { return s.Retries }), whole},
-	{"Longest wait", themes.Stale, func(_, at *watch.Sample) float64 { return float64(at.Wait) }, func(n float64) string { return watch.Span(time.Duration(n)) }},
+	{"Depth", themes.Accent, level(func(s *watch.Sample) int { return s.Depth }), whole, false},
+	{"Held and dead", themes.Held, level(func(s *watch.Sample) int { return s.Held + s.Dead }), whole, false},
+	{"Inflow /min", themes.Accent, perMinute(func(s *watch.Sample) int { return s.In }), whole, true},
+	{"Outflow /min", themes.Good, perMinute(func(s *watch.Sample) int { return s.Out }), whole, true},
+	{"Retries /min", themes.Warning, perMinute(func(s *watch.Sample) int { return s.Retries }), whole, true},
+	{"Longest wait", themes.Stale, func(_, at *watch.Sample) float64 { return float64(at.Wait) }, func(n float64) string { return watch.Span(time.Duration(n)) }, false},
 }
 
 func (h *history) View(width, height int) []ui.Line {
@@ -102,9 +103,23 @@ func (c chart) draw(q *watch.Queue, now time.Time, span time.Duration, width, he
 	series := ui.Series(q.History, now, span, width, c.value)
 	figures := ui.Muted("no samples")
 	if latest := series[width-1]; latest != ui.Unwatched {
-		figures = ui.Join(ui.Muted("now "), ui.Text(c.write(latest)), ui.Muted("  peak "), ui.Text(c.write(slices.Max(series))))
+		if !c.rate {
+			latest = c.value(nil, present(q))
+		}
+		figures = ui.Join(ui.Muted("now "), ui.Text(c.write(latest)), ui.Muted("  peak "), ui.Text(c.write(max(latest, slices.Max(series)))))
 	}
 	return slices.Concat([]ui.Line{nil, ui.Spread(ui.Strong(c.title), figures, width)}, ui.Bars(series, height, c.role))
+}
+
+// present is the queue's levels at its latest poll, which the last sample can trail by a whole interval.
+func present(q *watch.Queue) *watch.Sample {
+	at := &watch.Sample{Depth: q.Depth(), Held: q.Counts[job.Held], Dead: q.Counts[job.Dead]}
+	for _, group := range q.Groups {
+		if group.State.Waiting() && !group.Oldest.IsZero() {
+			at.Wait = max(at.Wait, q.ReadAt.Sub(group.Oldest))
+		}
+	}
+	return at
 }
 
 // outlook says when the queue will be empty, as far as that can be told.
