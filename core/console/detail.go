@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/indoubt/indoubt/core/native"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/reconcile"
+	"github.com/indoubt/indoubt/core/text"
 )
 
 // Detail is all that is known about one job. Reading it contacts no target, and writes nothing.
@@ -98,7 +98,9 @@ func (d *Detail) addAudit(ctx context.Context, log port.AuditLog) error {
 		event := job.Event{At: entry.At, Title: string(entry.Action) + " by " + entry.Actor.Name, Detail: entry.Reason}
 		if i := slices.IndexFunc(entry.Outcomes, func(o action.JobOutcome) bool { return o.Ref == d.Ref() }); i >= 0 {
 			event.Title += ": " + entry.Outcomes[i].Result.Word()
-			event.Detail = strings.TrimSpace(entry.Outcomes[i].Note + " " + entry.Reason)
+			if event.Detail = entry.Outcomes[i].Note; entry.Reason != "" {
+				event.Detail = text.Join(" ", event.Detail, "Reason: "+entry.Reason)
+			}
 		}
 		if entry.Action == action.NoteAction {
 			d.Notes = append(d.Notes, Note{At: entry.At, By: entry.Actor.Name, Text: entry.Reason})

@@ -64,6 +64,8 @@ func whyNoReadback(j *job.Job) string {
 
 func whyNoRequeue(j *job.Job, target *port.Target) string {
 	switch {
+	case j.Kept:
+		return "It was cleared out of its queue. Only that queue's own system can submit it again."
 	case j.State.Finished():
 		return "It is finished. To make the same effect again, enqueue it with --supersede."
 	case j.State.InFlight():
