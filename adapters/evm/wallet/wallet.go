@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -38,7 +39,11 @@ type Entry struct {
 	File    string
 }
 
-// List returns the keys in order of address. Like go-ethereum, it passes over files that are not keys.
+// keyFileName is how Add, and go-ethereum, name a key's file.
+var keyFileName = regexp.MustCompile(`(?i)^([0-9a-f]{40}\.json|UTC--.*--[0-9a-f]{40})$`)
+
+// List returns the keys in order of address. It passes over other files, unless one is named
+// as a key is: a wallet that went missing in silence would leave its transactions unwatched.
 func (f Folder) List() ([]Entry, error) {
 	files, err := os.ReadDir(f.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -57,6 +62,8 @@ func (f Folder) List() ([]Entry, error) {
 		var key struct{ Address string }
 		if json.Unmarshal(content, &key) == nil && common.IsHexAddress(key.Address) {
 			entries = append(entries, Entry{common.HexToAddress(key.Address), path})
+		} else if keyFileName.MatchString(file.Name()) {
+			return nil, problem.BadInput("the key file %s is damaged", path).Then("restore it from a backup, or move it out of that folder")
 		}
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return a.Address.Cmp(b.Address) })

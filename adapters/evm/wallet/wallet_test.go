@@ -80,6 +80,24 @@ func TestARetiredKeyIsKeptAndAFailedRetirementUndone(t *testing.T) {
 	}
 }
 
+func TestADamagedKeyFileIsNamedAndOtherFilesArePassedOver(t *testing.T) {
+	folder, entry, file := saved(t)
+	if err := os.WriteFile(filepath.Join(folder.Path, "notes.json"), []byte("{}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if entries, err := folder.List(); err != nil || len(entries) != 1 {
+		t.Fatalf("beside another file: %v, %v", entries, err)
+	}
+	for _, content := range [][]byte{nil, file[:len(file)/2]} {
+		if err := os.WriteFile(entry.File, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := folder.List(); err == nil || !strings.Contains(err.Error(), entry.File) {
+			t.Errorf("cut to %d bytes: %v", len(content), err)
+		}
+	}
+}
+
 func FuzzParseKey(f *testing.F) {
 	_, _, file := saved(f)
 	f.Add(file)
