@@ -11,8 +11,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/indoubt/indoubt/core/job"
-	"github.com/indoubt/indoubt/core/problem"
-	"github.com/indoubt/indoubt/core/text"
 )
 
 const (
@@ -33,19 +31,12 @@ func (s *Store) Examine(ctx context.Context) []job.Check {
 	})
 	switch {
 	case err != nil:
-		return []job.Check{failed("store", err)}
+		return []job.Check{job.FailedCheck("store", err)}
 	case !s.exists.Load():
 		return []job.Check{{Name: "store", Status: job.Passed, Detail: fmt.Sprintf("%s is not there yet; the first write makes it", s)}}
 	}
 	opened := job.Check{Name: "store", Status: job.Passed, Detail: fmt.Sprintf("%s: format %d, jobs: %s", s, Format, humanize.Comma(c.jobs))}
 	return append([]job.Check{opened}, s.db.examine(ctx)...)
-}
-
-func failed(name string, err error) job.Check {
-	if p, ok := errors.AsType[*problem.Problem](err); ok {
-		return job.Check{Name: name, Status: job.Failed, Detail: text.Error(p.Cause), Fix: p.Next}
-	}
-	return job.Check{Name: name, Status: job.Failed, Detail: text.Error(err)}
 }
 
 // check passes if ok, and otherwise has that status and the fix.
@@ -63,7 +54,7 @@ func (db *sqlite) examine(ctx context.Context) []job.Check {
 	info, err := os.Stat(db.path)
 	var disk syscall.Statfs_t
 	if err = errors.Join(err, syscall.Statfs(db.path, &disk)); err != nil {
-		return []job.Check{failed("file", err)}
+		return []job.Check{job.FailedCheck("file", err)}
 	}
 	free := disk.Bavail * uint64(disk.Bsize)
 	return []job.Check{
@@ -88,7 +79,7 @@ func (db *sqlite) checkPages(ctx context.Context, size int64) job.Check {
 		return damaged(db, finding)
 	})
 	if err != nil {
-		return failed("integrity", err)
+		return job.FailedCheck("integrity", err)
 	}
 	return job.Check{Name: "integrity", Status: job.Passed, Detail: "every page is well formed"}
 }
@@ -109,7 +100,7 @@ func (db *postgres) examine(ctx context.Context) (checks []job.Check) {
 			})
 	})
 	if err != nil {
-		return []job.Check{failed("settings", err)}
+		return []job.Check{job.FailedCheck("settings", err)}
 	}
 	skew := time.Until(db.now()).Abs()
 	return append(checks, check("clock", skew < maxClockSkew, job.Warning,
