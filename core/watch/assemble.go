@@ -52,6 +52,7 @@ func (w *Watcher) view(state *queueState, asked time.Time) Queue {
 	q := Queue{
 		Name: state.source.Name, Kind: state.source.Kind, ReadAt: state.readAt, Error: text.Error(state.err), ErrorKind: problem.KindOf(state.err),
 		Summary: state.summary, Counts: map[job.State]int{}, Flow: state.history.flow(), History: state.history.Samples,
+		Present: state.history.Latest,
 	}
 	lastNews := slices.MaxFunc([]time.Time{state.readAt, w.started}, time.Time.Compare)
 	q.Stale = state.err != nil || asked.Sub(lastNews) > 2*w.Interval+3*time.Second

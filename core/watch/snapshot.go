@@ -43,6 +43,7 @@ type Queue struct {
 	job.Summary
 	Flow    Flow     `json:"flow"`
 	History []Sample `json:"-"` // oldest first, SampleInterval apart where a poller was running
+	Present Sample   `json:"-"` // from the latest poll, which the last of those can trail by a whole interval
 }
 
 // Depth is the number of jobs that will be sent.

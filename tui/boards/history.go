@@ -104,22 +104,11 @@ func (c chart) draw(q *watch.Queue, now time.Time, span time.Duration, width, he
 	figures := ui.Muted("no samples")
 	if latest := series[width-1]; latest != ui.Unwatched {
 		if !c.rate {
-			latest = c.value(nil, present(q))
+			latest = c.value(nil, &q.Present)
 		}
 		figures = ui.Join(ui.Muted("now "), ui.Text(c.write(latest)), ui.Muted("  peak "), ui.Text(c.write(max(latest, slices.Max(series)))))
 	}
 	return slices.Concat([]ui.Line{nil, ui.Spread(ui.Strong(c.title), figures, width)}, ui.Bars(series, height, c.role))
-}
-
-// present is the queue's levels at its latest poll, which the last sample can trail by a whole interval.
-func present(q *watch.Queue) *watch.Sample {
-	at := &watch.Sample{Depth: q.Depth(), Held: q.Counts[job.Held], Dead: q.Counts[job.Dead]}
-	for _, group := range q.Groups {
-		if group.State.Waiting() && !group.Oldest.IsZero() {
-			at.Wait = max(at.Wait, q.ReadAt.Sub(group.Oldest))
-		}
-	}
-	return at
 }
 
 // outlook says when the queue will be empty, as far as that can be told.
