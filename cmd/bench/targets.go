@@ -151,14 +151,24 @@ func (t targetRig) measure(ctx context.Context, b *bench) error {
 	enqueued, errEnqueue := run("", enqueue...)
 	drained, errDrain := run("", "serve", "--drain")
 	done, errDone := run("", "jobs", "--ids", "--where", "state:done proof:landed")
-	verified, errVerify := run("", "reverify", "--all")
-	if err = errors.Join(errEnqueue, errDrain, errDone, errVerify, expectCount("verified jobs", done.lines, t.jobs)); t.effects != nil {
+	if err = errors.Join(errEnqueue, errDrain, errDone, expectCount("verified jobs", done.lines, t.jobs)); t.effects != nil {
 		err = errors.Join(err, expectCount("effects", t.effects(), t.jobs))
 	}
+	if err != nil {
+		return err
+	}
+	jobs := humanize.Comma(int64(t.jobs))
+	b.add(row{Work: fmt.Sprintf("enqueue and serve --drain: %s files to %s", jobs, t.name), Ours: perSecond(t.jobs, enqueued.took+drained.took)})
+	if t.kind != "rekor" && t.kind != "local" { // the kinds that reverify covers
+		return nil
+	}
+	reverify := home.command(ctx, "reverify", "--all")
+	took, err := median(1, func() error {
+		_, err := expectOutput(reverify, jobs+" verified, 0 failed")
+		return err
+	})
 	if err == nil {
-		jobs := humanize.Comma(int64(t.jobs))
-		b.add(row{Work: fmt.Sprintf("enqueue and serve --drain: %s files to %s", jobs, t.name), Ours: perSecond(t.jobs, enqueued.took+drained.took)})
-		b.add(row{Work: fmt.Sprintf("reverify --all: %s jobs on %s", jobs, t.name), Ours: perSecond(t.jobs, verified.took)})
+		b.add(row{Work: fmt.Sprintf("reverify --all: %s jobs on %s", jobs, t.name), Ours: perSecond(t.jobs, took)})
 	}
 	return err
 }
