@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -27,6 +29,8 @@ const (
 	// River inserts one batch after another, as there; our Enqueue stores two at once by itself.
 	riverBatch = 5000
 	riverPage  = 50
+	// riverRounds keeps a cold machine, which whoever goes first would pay for, out of the ratio.
+	riverRounds = 3
 )
 
 // riverContender is a queue on an empty database. Each method fails unless the work was really done.
@@ -109,8 +113,8 @@ func (a riverArena) run(ctx context.Context) error {
 // riverTimes is what one contender took, for each row of a part.
 type riverTimes []time.Duration
 
-// inTurn measures us, then River.
-func (a riverArena) inTurn(measure func(riverContender) (riverTimes, error)) (ours, theirs riverTimes, err error) {
+// inTurn measures us, then River, for so many rounds, and returns each side's medians.
+func (a riverArena) inTurn(rounds int, measure func(riverContender) (riverTimes, error)) (ours, theirs riverTimes, err error) {
 	on := func(open func() (riverContender, error)) (riverTimes, error) {
 		c, err := open()
 		if err != nil {
@@ -120,10 +124,25 @@ func (a riverArena) inTurn(measure func(riverContender) (riverTimes, error)) (ou
 		times, err := measure(c)
 		return times, errors.Join(err, c.Close())
 	}
-	if ours, err = on(a.ours); err == nil {
-		theirs, err = on(a.theirs)
+	var sides [2][]riverTimes
+	for range rounds {
+		for side, open := range []func() (riverContender, error){a.ours, a.theirs} {
+			times, err := on(open)
+			if err != nil {
+				return nil, nil, err
+			}
+			sides[side] = append(sides[side], times)
+		}
 	}
-	return ours, theirs, err
+	return riverMedians(sides[0]), riverMedians(sides[1]), nil
+}
+
+func riverMedians(rounds []riverTimes) (medians riverTimes) {
+	for row := range rounds[0] {
+		slices.SortFunc(rounds, func(a, b riverTimes) int { return cmp.Compare(a[row], b[row]) })
+		medians = append(medians, rounds[len(rounds)/2][row])
+	}
+	return medians
 }
 
 func (a riverArena) compare(work string, jobs int, peer, goal string, ours, theirs time.Duration, show func(time.Duration) string) {
@@ -140,7 +159,7 @@ func (a riverArena) title(work string, jobs int) string {
 func (a riverArena) throughput(ctx context.Context) error {
 	jobs := a.size(100_000)
 	payloads := riverPayloads(0, jobs, 1024)
-	ours, theirs, err := a.inTurn(func(c riverContender) (riverTimes, error) {
+	ours, theirs, err := a.inTurn(riverRounds, func(c riverContender) (riverTimes, error) {
 		enqueued, err := median(1, func() error { return c.enqueue(ctx, payloads) })
 		if err != nil {
 			return nil, err
@@ -161,7 +180,7 @@ func (a riverArena) throughput(ctx context.Context) error {
 func (a riverArena) twoCallers(ctx context.Context) error {
 	jobs := a.size(100_000)
 	payloads := riverPayloads(0, jobs, 1024)
-	ours, theirs, err := a.inTurn(func(c riverContender) (riverTimes, error) {
+	ours, theirs, err := a.inTurn(riverRounds, func(c riverContender) (riverTimes, error) {
 		took, err := median(1, func() error {
 			second := make(chan error)
 			go func() { second <- c.enqueue(ctx, payloads[jobs/2:]) }()
@@ -178,7 +197,7 @@ func (a riverArena) twoCallers(ctx context.Context) error {
 
 func (a riverArena) requeue(ctx context.Context) error {
 	jobs := a.size(20_000)
-	ours, theirs, err := a.inTurn(func(c riverContender) (riverTimes, error) {
+	ours, theirs, err := a.inTurn(riverRounds, func(c riverContender) (riverTimes, error) {
 		if err := errors.Join(c.enqueue(ctx, riverPayloads(0, jobs, 1024)), c.exhaust(ctx)); err != nil {
 			return nil, err
 		}
@@ -193,7 +212,7 @@ func (a riverArena) requeue(ctx context.Context) error {
 
 func (a riverArena) depth(ctx context.Context) error {
 	jobs := a.size(1_000_000)
-	ours, theirs, err := a.inTurn(func(c riverContender) (riverTimes, error) {
+	ours, theirs, err := a.inTurn(1, func(c riverContender) (riverTimes, error) {
 		if err := c.fill(ctx, jobs); err != nil {
 			return nil, err
 		}
