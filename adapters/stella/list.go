@@ -32,7 +32,7 @@ func (q *Queue) List(ctx context.Context, l query.Listing) ([]query.Row, error) 
 	}
 	var page []query.Row
 	after, _ := l.After.(*cursor)
-	for chunk := l.Limit; ; chunk = max(chunk, min(chunk*16, maxChunk)) {
+	for chunk := l.Limit; ; chunk = nextChunk(chunk, len(page)) {
 		s := &statement{q: q, marks: marks}
 		where, order := s.filter(l.Filter, l.Now).possible(), s.sorting(l.Order.By)
 		direction, beyond := "ASC", ">"
@@ -61,6 +61,14 @@ func (q *Queue) List(ctx context.Context, l query.Listing) ([]query.Row, error) 
 			return page, nil
 		}
 	}
+}
+
+// nextChunk grows at once where matches are rare, since each chunk may cost a scan of the table.
+func nextChunk(chunk, matches int) int {
+	if matches == 0 {
+		return max(chunk, maxChunk)
+	}
+	return max(chunk, min(chunk*16, maxChunk))
 }
 
 // Count returns the number of matching rows.
