@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -114,8 +115,13 @@ func (c *Console) withoutStale(f query.Filter) (query.Filter, []queues.Failure) 
 
 // Each yields every match. A queue that fails yields one queues.Failure, and the others carry on.
 func (c *Console) Each(ctx context.Context, f query.Filter, order query.Order) iter.Seq2[*job.Job, error] {
+	return c.First(ctx, math.MaxInt, f, order)
+}
+
+// First is Each for no more than so many matches.
+func (c *Console) First(ctx context.Context, most int, f query.Filter, order query.Order) iter.Seq2[*job.Job, error] {
 	c.catchUp(ctx)
-	return c.system.queues.Each(ctx, f, order, c.Now())
+	return c.system.queues.First(ctx, most, f, order, c.Now())
 }
 
 // Find returns the one job within scope that an id, key, digest, UUID or transaction hash, or the start of one, names.

@@ -3,6 +3,7 @@ package queues
 import (
 	"context"
 	"iter"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -119,6 +120,11 @@ const (
 // Each yields every match in order, reading each queue once. A queue that
 // fails yields one Failure, and the others carry on.
 func (s *Set) Each(ctx context.Context, f query.Filter, order query.Order, now time.Time) iter.Seq2[*job.Job, error] {
+	return s.First(ctx, math.MaxInt, f, order, now)
+}
+
+// First is Each for no more than so many matches, and asks no queue for more.
+func (s *Set) First(ctx context.Context, most int, f query.Filter, order query.Order, now time.Time) iter.Seq2[*job.Job, error] {
 	return func(yield func(*job.Job, error) bool) {
 		var streams []*stream
 		for i, source := range s.sources {
@@ -126,10 +132,10 @@ func (s *Set) Each(ctx context.Context, f query.Filter, order query.Order, now t
 				streams = append(streams, &stream{source: source, next: query.Listing{Filter: f, Order: order, Limit: firstPage, Now: now}})
 			}
 		}
-		for {
+		for wanted := most; wanted > 0; wanted-- {
 			var first *stream
 			for _, candidate := range streams {
-				if err := candidate.fill(ctx); err != nil && !yield(nil, Failure{candidate.source.Name, err}) {
+				if err := candidate.fill(ctx, wanted); err != nil && !yield(nil, Failure{candidate.source.Name, err}) {
 					return
 				}
 				if len(candidate.rows) > 0 && (first == nil || order.Compare(&candidate.rows[0].Job, &first.rows[0].Job) < 0) {
@@ -152,13 +158,14 @@ type stream struct {
 	ended  bool
 }
 
-func (s *stream) fill(ctx context.Context) (err error) {
+func (s *stream) fill(ctx context.Context, wanted int) (err error) {
 	if len(s.rows) > 0 || s.ended {
 		return nil
 	}
 	if pager, ok := s.source.Queue.(port.Pager); ok && pager.Resumes(s.next) {
 		s.next.Limit = firstPage
 	}
+	s.next.Limit = min(s.next.Limit, wanted)
 	s.rows, err = s.source.Queue.List(ctx, s.next)
 	if s.ended = err != nil || len(s.rows) < s.next.Limit; !s.ended {
 		s.next.After, s.next.Limit = s.rows[len(s.rows)-1].Cursor, min(2*s.next.Limit, largestPage)

@@ -52,6 +52,15 @@ func TestPagesAndStreamsMergeQueuesInOrder(t *testing.T) {
 		if !slices.Equal(paged, want) || !slices.Equal(streamed, want) {
 			t.Errorf("%+v: %d paged and %d streamed jobs are not the %d in order", order, len(paged), len(streamed), len(want))
 		}
+		for _, most := range []int{1, 50, 5200} {
+			streamed = nil
+			for j := range set.First(t.Context(), most, nil, order, start) {
+				streamed = append(streamed, j.ID)
+			}
+			if !slices.Equal(streamed, want[:most]) {
+				t.Errorf("%+v: %d streamed jobs are not the first %d", order, len(streamed), most)
+			}
+		}
 		slices.Reverse(want)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -53,14 +54,14 @@ A leading "-" negates a term. The fields are:
 			return err
 		}
 		write, finish := v.jobWriter(csv, ids, c.Now())
-		var listed uint
+		listed := 0
 		var unread []error
-		for j, err := range c.Each(ctx, filter, order) {
+		for j, err := range c.First(ctx, int(min(cmp.Or(limit, math.MaxInt), math.MaxInt)), filter, order) {
 			if err != nil {
 				unread = append(unread, err)
 			} else if err := write(j); err != nil {
 				return err
-			} else if listed++; listed == limit || v.out.pipe.closed {
+			} else if listed++; v.out.pipe.closed {
 				break
 			}
 		}
