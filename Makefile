@@ -5,7 +5,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 BUILD   := -trimpath -ldflags "-s -w -X github.com/indoubt/indoubt/cmd/internal/cli.Version=$(VERSION)"
 export VERSION BUILD
 
-.PHONY: demo build install test lint bench torture capture dist clean
+.PHONY: demo build install test lint bench torture fuzz capture dist clean
 
 demo: ## open the console on a sandbox; ARGS=--headless prints a config path instead
 	@go build $(BUILD) -o bin/ ./cmd/indoubt-demo
@@ -30,6 +30,12 @@ bench: ## measure beside the peers; ARGS='-run river -scale 0.1' narrows it
 
 torture: ## the whole crash campaign
 	go run ./cmd/internal/torture $(ARGS)
+
+FUZZTIME ?= 40s
+fuzz: ## every fuzz target in turn, each for FUZZTIME
+	@git grep -o '^func Fuzz[A-Za-z]*' | while IFS=': ' read -r file _ name; do \
+		echo "$$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	done
 
 capture: ## redraw the README's picture from the running demo
 	go run ./cmd/internal/capture
