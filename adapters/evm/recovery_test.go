@@ -283,6 +283,24 @@ func TestOneUnreadHeaderDoesNotHideWhatARestoredStoreHasSent(t *testing.T) {
 	}
 }
 
+func TestALaneBeginsBeforeARestoredJobThatIsNotDue(t *testing.T) {
+	r := newRig(t, 0)
+	r.config.Slots = 1
+	r.restart()
+	r.enqueue("a")
+	restore := r.backUp() // from before the lane existed
+	r.landOnce("a")
+
+	restore()
+	must(engine.New(engine.Options{Store: r.store, Targets: r.targets()}).HoldUnfinished(t.Context()))
+	backedOff := r.job("a").Record // as after a round that could not reach the chain
+	backedOff.Due = r.store.Now().Add(time.Minute)
+	must(r.store.Commit(t.Context(), port.Batch{Updates: []job.Record{*backedOff}}))
+	r.pass()
+	r.wait(time.Minute)
+	r.landOnce("a")
+}
+
 func TestAChangedFinalBlockStopsTheTargetUntilItIsResumed(t *testing.T) {
 	r := newRig(t, 0)
 	r.enqueue("a")

@@ -3,6 +3,7 @@ package publisher
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,16 +17,19 @@ import (
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/lane"
 	"github.com/indoubt/indoubt/core/port"
+	"github.com/indoubt/indoubt/core/query"
 )
 
 // accountForOutsiders finds the transaction behind each nonce that the chain has spent and our records have not.
-func (r *round) accountForOutsiders(ctx context.Context, restored []*tracked) error {
+func (r *round) accountForOutsiders(ctx context.Context) error {
 	for _, w := range r.lanes {
 		if !w.ours {
 			continue
 		}
 		if w.isNew() {
-			r.begin(ctx, w, restored)
+			if err := r.begin(ctx, w); err != nil {
+				return err
+			}
 		}
 		if w.unaccounted() {
 			if err := r.catchUp(ctx, w); err != nil {
@@ -45,12 +49,14 @@ func (w *walletLane) unaccounted() bool { return w.account.Pending > w.Next }
 
 // begin starts a lane after whatever its wallet has sent so far. With restored jobs about, the store
 // may have lost the lane itself, so it starts from before those jobs were made, and accounts for the rest.
-func (r *round) begin(ctx context.Context, w *walletLane, restored []*tracked) {
-	w.Next, w.Anchor = w.account.Pending, r.chain.final()
-	if len(restored) == 0 || w.Next == 0 {
-		return
+func (r *round) begin(ctx context.Context, w *walletLane) error {
+	if w.Next, w.Anchor = w.account.Pending, r.chain.final(); w.Next == 0 {
+		return nil
 	}
-	oldest := slices.MinFunc(restored, func(a, b *tracked) int { return a.Created.Compare(b.Created) })
+	oldest, err := r.oldestRestored(ctx)
+	if oldest == nil {
+		return err
+	}
 	earlier := oldest.Created.Add(-time.Minute)
 	block := r.chain.BlockBefore(ctx, earlier)
 	count, header := rpc.NewCall("eth_getTransactionCount", w.address, hexutil.Uint64(block)), proof.HeaderCall(block)
@@ -60,10 +66,35 @@ func (r *round) begin(ctx context.Context, w *walletLane, restored []*tracked) {
 	// A header that the search could not read may have led it to a later block, past the very transactions that are sought.
 	if err != nil || headerErr != nil || block > 0 && int64(before.Time) >= earlier.Unix() {
 		w.SkippedAt = r.now
-		return
+		return nil
 	}
 	if w.Next = uint64(nonce); block < w.Anchor.Number {
 		w.Anchor = lane.Block{Number: block, Hash: before.Hash.Hex()}
+	}
+	return nil
+}
+
+// oldestRestored returns the first job that may have attempts which are not on record, whether or not it is due.
+func (r *round) oldestRestored(ctx context.Context) (*job.Record, error) {
+	for listing := (query.Listing{Filter: r.inStates(doubtStates), Limit: pageSize, Now: r.now}); ; {
+		rows, err := r.jobs().List(ctx, listing)
+		if err != nil || len(rows) == 0 {
+			return nil, err
+		}
+		ids := make([]job.ID, len(rows))
+		for i := range rows {
+			ids[i], listing.After = rows[i].ID, rows[i].Cursor
+		}
+		for _, loaded := range r.jobs().Load(ctx, ids) {
+			if loaded.Err != nil && !errors.Is(loaded.Err, port.ErrNotFound) {
+				return nil, loaded.Err
+			}
+			if record := loaded.Value.Record; record != nil {
+				if _, unrecorded := lane.Claims(record.Subject.Attempts); unrecorded {
+					return record, nil
+				}
+			}
+		}
 	}
 }
 

@@ -20,7 +20,7 @@ func (r *round) reconcile(ctx context.Context) error {
 		return err
 	}
 	if r.chain != nil {
-		if err := r.accountForOutsiders(ctx, restored); err != nil {
+		if err := r.accountForOutsiders(ctx); err != nil {
 			return err
 		}
 	}
