@@ -301,6 +301,36 @@ func TestALaneBeginsBeforeARestoredJobThatIsNotDue(t *testing.T) {
 	r.landOnce("a")
 }
 
+func TestASlotThatFailedAfterTheBackupDoesNotAccountForTheNextOne(t *testing.T) {
+	r := newRig(t, 0, 1)
+	r.scope(job.Pause, 1)
+	r.enqueueJob(jobFor("a", createFields("a")))
+	sent := r.capture()
+	r.proxy.Next(2, fault.RPC(sendRaw), fault.DropBefore())
+	r.pass()
+	restore := r.backUp()
+	must(r.chain.Send(chain.Tx{To: chain.Address(1)}))
+	r.mine(3)
+	r.pass()
+	r.scope(job.Resume, 0)
+	for range 10 {
+		if r.wait(time.Second); len(sent()) == 1 {
+			r.pass()
+		}
+	}
+	forgotten := sent()[1]
+
+	restore()
+	must(engine.New(engine.Options{Store: r.store, Targets: r.targets()}).HoldUnfinished(t.Context()))
+	r.scope(job.Resume, 1)
+	r.run(15)
+	r.expect("a", job.Held, job.CodeStoreRestored)
+	if err := r.client.SendTransaction(t.Context(), forgotten); err != nil {
+		t.Fatal(err)
+	}
+	r.landOnce("a")
+}
+
 func TestAChangedFinalBlockStopsTheTargetUntilItIsResumed(t *testing.T) {
 	r := newRig(t, 0)
 	r.enqueue("a")

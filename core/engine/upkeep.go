@@ -64,15 +64,29 @@ func (e *Engine) forgetWorkers(ctx context.Context) error {
 // HoldUnfinished is for a store that came from a backup: any job that it shows
 // as unfinished may have been sent since. It returns how many it held.
 func (e *Engine) HoldUnfinished(ctx context.Context) (int, error) {
-	unfinished := query.Filter{}.WithStates(job.Queued, job.Retrying, job.Sending, job.Dead)
-	total := 0
+	now := e.Store.Now()
+	mark := func(r *job.Record) bool { return r.MarkRestored(now) }
+	// These go first, since one that is settled meanwhile moves to a state that the second pass takes.
+	if _, err := e.rewriteAll(ctx, mark, job.Confirming, job.Held); err != nil {
+		return 0, err
+	}
+	return e.rewriteAll(ctx, func(r *job.Record) bool {
+		mark(r)
+		r.Hold(job.CodeStoreRestored, now)
+		return true
+	}, job.Queued, job.Retrying, job.Sending, job.Dead)
+}
+
+// rewriteAll writes each job in the states for which change reports a change, and starts again if another worker got to one first.
+func (e *Engine) rewriteAll(ctx context.Context, change func(*job.Record) bool, states ...job.State) (total int, err error) {
 	for {
-		held, stale, err := e.rewrite(ctx, unfinished, func(j *job.Job, batch *port.Batch) error {
-			j.Record.Hold(job.CodeStoreRestored, e.Store.Now())
-			batch.Updates = append(batch.Updates, *j.Record)
+		written, stale, err := e.rewrite(ctx, query.Filter{}.WithStates(states...), func(j *job.Job, batch *port.Batch) error {
+			if j.Record != nil && change(j.Record) { // a damaged job has no record
+				batch.Updates = append(batch.Updates, *j.Record)
+			}
 			return nil
 		})
-		if total += held; err != nil || stale == 0 {
+		if total += written; err != nil || stale == 0 {
 			return total, err
 		}
 	}

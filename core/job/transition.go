@@ -1,6 +1,7 @@
 package job
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -87,6 +88,33 @@ func (r *Record) Hold(why Code, now time.Time) {
 		r.Request = ""
 	}
 	r.Move(Held, Blockers.New(why), now, now)
+}
+
+// claimRestored is the claim, on an attempt, of when the store was last restored while it was in doubt.
+const claimRestored = "restored"
+
+// MarkRestored notes on a job in doubt that it may have had later attempts, which the store has lost.
+// Proof that those on record had no effect then no longer shows that the job had none. It reports whether it changed the job.
+func (r *Record) MarkRestored(now time.Time) bool {
+	r.Subject.Attempts = slices.Clone(r.Subject.Attempts)
+	for i := range slices.Backward(r.Subject.Attempts) {
+		if a := &r.Subject.Attempts[i]; a.Fate.InDoubt() {
+			if at, _ := a.Restored(); at.Equal(now) {
+				break
+			}
+			claims := map[string]string{}
+			maps.Copy(claims, a.Claims)
+			claims[claimRestored], a.Claims = now.UTC().Format(time.RFC3339Nano), claims
+			return true
+		}
+	}
+	return false
+}
+
+// Restored returns the time that MarkRestored gave the attempt, if it is still in doubt.
+func (a Attempt) Restored() (time.Time, bool) {
+	at, err := time.Parse(time.RFC3339Nano, a.Claims[claimRestored])
+	return at, err == nil && a.Fate.InDoubt()
 }
 
 // Conclude applies a verdict. Only proof that it landed makes a job done, and an

@@ -224,6 +224,9 @@ func Claims(attempts []job.Attempt) (claims []Claim, unrecorded bool) {
 			claims, unrecorded = nil, a.Fate.InDoubt()
 			continue
 		}
+		if _, restored := a.Restored(); restored {
+			unrecorded = true
+		}
 		anchor, _ := strconv.ParseUint(a.Claims["anchor"], 10, 64)
 		claim := Claim{a.Claims["hash"], a.Claims["wallet"], nonce, Purpose(a.Claims["purpose"]), Block{anchor, a.Claims["anchor_hash"]}}
 		if len(claims) > 0 && (claims[0].Wallet != claim.Wallet || claims[0].Nonce != claim.Nonce) {

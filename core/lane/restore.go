@@ -45,7 +45,24 @@ func RestoredAt(r *job.Record) (time.Time, bool) {
 	if claims, unrecorded := Claims(r.Subject.Attempts); !unrecorded || len(claims) > 0 {
 		return time.Time{}, false
 	}
-	return r.Subject.Attempts[len(r.Subject.Attempts)-1].At, true
+	latest := r.Subject.Attempts[len(r.Subject.Attempts)-1]
+	if again, ok := latest.Restored(); ok {
+		return again, true
+	}
+	return latest.At, true
+}
+
+// holdForTheRest closes the slot of a restored job that had no effect in it. What is left in doubt is
+// the attempts that are not on record, which only a stray or a fence can account for.
+func holdForTheRest(r *job.Record, withdrawn bool, now time.Time) {
+	abandoned := r.State == job.Abandoned
+	r.Account()
+	if r.Hold(job.CodeStoreRestored, now); abandoned {
+		r.Abandon(now)
+	}
+	if r.Checks, r.Request = 0, ""; withdrawn {
+		r.Request = job.Cancel
+	}
 }
 
 // RaiseFence makes sure that the lane has a fence for a restore at that time.

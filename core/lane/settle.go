@@ -198,7 +198,11 @@ func Settle(r *job.Record, sight Sight, retry job.Retry, now time.Time) {
 	claims, unrecorded := Claims(r.Subject.Attempts)
 	withdrawn := r.Request == job.Cancel || slices.ContainsFunc(claims, func(c Claim) bool { return c.Purpose == Cancel })
 	// Our own bytes are dead. Whether a stranger did the job instead stops mattering once it is withdrawn.
-	dead := sight.Closure != StillOpen && sight.Closure != ByCall && !unrecorded
+	dead := sight.Closure != StillOpen && sight.Closure != ByCall
+	if dead && unrecorded && r.InDoubt() {
+		holdForTheRest(r, withdrawn, now)
+		return
+	}
 	accounted := sight.Verdict.Is(job.NoEffect) || dead && withdrawn
 	if r.Request == job.Bump || r.Request != "" && sight.Closure != StillOpen {
 		if !accounted {
