@@ -14,8 +14,11 @@ import (
 	"github.com/indoubt/indoubt/cmd/internal/torture/sim"
 )
 
-func printTrace(seed uint64) error {
-	result, err := sim.Run(seed, sim.Intact)
+// A runner plays one kind of schedule.
+type runner func(seed uint64, sabotage sim.Sabotage) (sim.Result, error)
+
+func printTrace(run runner, seed uint64) error {
+	result, err := run(seed, sim.Intact)
 	fmt.Printf("seed %d, on %s\n%s\n", seed, result.World, strings.Join(result.Trace, "\n"))
 	return err
 }
@@ -28,13 +31,13 @@ type totals struct {
 	failures                  map[uint64]string
 }
 
-func play(first, count uint64, sabotage sim.Sabotage) (*totals, error) {
+func play(run runner, first, count uint64, sabotage sim.Sabotage) (*totals, error) {
 	t := &totals{worlds: map[string]int{}, faults: map[string]int{}, failures: map[uint64]string{}}
 	var group errgroup.Group
 	group.SetLimit(2 * runtime.GOMAXPROCS(0))
 	for seed := first; seed < first+count; seed++ {
 		group.Go(func() error {
-			result, err := sim.Run(seed, sabotage)
+			result, err := run(seed, sabotage)
 			t.add(seed, result)
 			return err
 		})
@@ -60,7 +63,7 @@ func simulate(first, count uint64) error {
 		return nil
 	}
 	started := time.Now()
-	t, err := play(first, count, sim.Intact)
+	t, err := play(sim.Run, first, count, sim.Intact)
 	if err != nil {
 		return err
 	}
@@ -71,20 +74,43 @@ func simulate(first, count uint64) error {
 			fmt.Printf("  %8d  %s\n", counts[name], name)
 		}
 	}
-	if seeds := slices.Sorted(maps.Keys(t.failures)); len(seeds) > 0 {
-		for _, seed := range seeds[:min(len(seeds), 20)] {
-			fmt.Printf("seed %d: %s\n", seed, t.failures[seed])
-		}
-		return fmt.Errorf("replay a failure with -replay -first %d", seeds[0])
+	if err := t.explain("-replay"); err != nil {
+		return err
 	}
 	return controls(first, count)
+}
+
+// simulateRestores plays schedules in which a backup is put back.
+func simulateRestores(first, count uint64) error {
+	if count == 0 {
+		return nil
+	}
+	t, err := play(sim.RunRestored, first, count, sim.Intact)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%d schedules with a restore: %d jobs, %d effects, %d duplicates, %d schedules with a violation\n",
+		count, t.jobs, t.effects, t.duplicates, len(t.failures))
+	return t.explain("-replay-restore")
+}
+
+// explain prints the first failures, if there are any, and says how to replay one.
+func (t *totals) explain(flag string) error {
+	seeds := slices.Sorted(maps.Keys(t.failures))
+	if len(seeds) == 0 {
+		return nil
+	}
+	for _, seed := range seeds[:min(len(seeds), 20)] {
+		fmt.Printf("seed %d: %s\n", seed, t.failures[seed])
+	}
+	return fmt.Errorf("replay a failure with %s -first %d", flag, seeds[0])
 }
 
 // controls shows that the checks can fail, and what the safeguards are worth.
 func controls(first, count uint64) error {
 	const sample = 1000
 	for _, sabotage := range []sim.Sabotage{sim.NoWriteAhead, sim.NoVersionCheck, sim.NoHoldRule} {
-		t, err := play(first, sample, sabotage)
+		t, err := play(sim.Run, first, sample, sabotage)
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/ethereum/go-ethereum/accounts/keystore"
@@ -132,6 +133,8 @@ func (w *chain) settle() {
 	}
 }
 
+var needCancel = []job.Code{lane.CodeNonceConflict, job.CodeStoreRestored}
+
 // attend resumes whatever the engine paused, and cancels what cannot settle by itself.
 func (w *chain) attend() {
 	s := w.schedule
@@ -141,7 +144,7 @@ func (w *chain) attend() {
 		requests = append(requests, action.Request{Action: job.Resume, Scope: action.Scope{Target: pause.Target, Wallet: pause.Wallet}})
 	}
 	for _, t := range s.jobs {
-		if r := s.record(t); r != nil && r.InDoubt() && (r.State == job.Abandoned || r.GroupKey().Code == lane.CodeNonceConflict) {
+		if r := s.record(t); r != nil && r.InDoubt() && (r.State == job.Abandoned || slices.Contains(needCancel, r.GroupKey().Code)) {
 			t.expect(job.Cancel, r.State)
 			requests = append(requests, action.Request{Action: job.Cancel, Jobs: []job.Job{r.Row()}})
 		}

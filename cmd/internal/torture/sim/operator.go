@@ -69,8 +69,7 @@ func (s *schedule) operate() {
 	}
 	if !plan.Empty() && s.depth < maxDepth && s.happens(30, "operator races") {
 		s.depth++
-		s.step()
-		s.step()
+		s.play(2)
 		s.depth--
 	}
 	report, err := gate.Apply(s.ctx, plan, action.Confirmation{Phrase: plan.Phrase(), Reason: "simulated"}, nil)

@@ -148,6 +148,8 @@ func (s *schedule) checkAtRest() {
 
 func (s *schedule) checkSettled(t *tracked, r *job.Record, effects int) {
 	switch {
+	case s.restored && r.InDoubt() && (r.State == job.Held || r.State == job.Abandoned):
+		// The store may have lost the only way to its proof, such as which mirror took it.
 	case r.State.Waiting() || r.State.InFlight() || s.needlessDoubt(r):
 		s.violate(neverLost, "%s is stuck as %s", t.key, r.State)
 	case effects > 0 && !r.Verdict.Is(job.Landed):

@@ -35,9 +35,7 @@ func (p *process) boundary() bool {
 		if s.dice.IntN(2) == 0 {
 			s.wait(2 * time.Minute) // past any lease
 		}
-		for range 1 + s.dice.IntN(6) {
-			s.step()
-		}
+		s.play(1 + s.dice.IntN(6))
 		s.depth--
 	}
 	p.crashed = p.crashed || s.happens(3, "crash")

@@ -28,6 +28,7 @@ const (
 	NoWriteAhead   Sabotage = "write-ahead"
 	NoVersionCheck Sabotage = "version check"
 	NoHoldRule     Sabotage = "hold rule"
+	NoRestoreHold  Sabotage = "hold after a restore"
 )
 
 // Result is what happened in one schedule.
@@ -78,6 +79,8 @@ type schedule struct {
 	workers  [2]*process
 	depth    int
 	calm     bool // faults have stopped
+	backedUp bool // a job enqueued now would be lost in the restore, with its effect key
+	restored bool
 	jobs     []*tracked
 }
 
@@ -85,19 +88,31 @@ type schedule struct {
 func Run(seed uint64, sabotage Sabotage) (Result, error) {
 	s := newSchedule(seed, sabotage)
 	defer s.close()
-	db, err := store.Open(s.ctx, store.Options{Memory: true, Clock: func() time.Time { return s.now }})
+	db, err := s.open(store.Options{Memory: true})
 	if err != nil {
 		return s.Result, err
 	}
 	defer db.Close()
-	s.store = db
 	s.enqueue()
-	for range steps {
-		s.step()
-	}
+	s.play(steps)
 	s.recover()
 	s.checkAtRest()
 	return s.Result, nil
+}
+
+// open gives the schedule a store on its clock, and new workers for it.
+func (s *schedule) open(o store.Options) (*store.Store, error) {
+	o.Clock = func() time.Time { return s.now }
+	db, err := store.Open(s.ctx, o)
+	s.store = db
+	clear(s.workers[:])
+	return db, err
+}
+
+func (s *schedule) play(steps int) {
+	for range steps {
+		s.step()
+	}
 }
 
 func newSchedule(seed uint64, sabotage Sabotage) *schedule {
@@ -118,7 +133,7 @@ func (s *schedule) step() {
 	switch roll := s.dice.IntN(100); {
 	case roll < 45:
 		s.work(s.dice.IntN(len(s.workers)))
-	case roll < 55:
+	case roll < 55 && !s.backedUp:
 		s.enqueue()
 	case roll < 75:
 		s.operate()

@@ -56,3 +56,21 @@ func TestRemovingASafeguardIsCaught(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoredBackupDoublesNothing(t *testing.T) {
+	t.Parallel()
+	caught := false
+	for seed := range uint64(24) {
+		result, err := sim.RunRestored(seed, sim.Intact)
+		if err != nil || len(result.Violations) > 0 {
+			t.Fatalf("seed %d, on %s: %v\n%s", seed, result.World, err, strings.Join(result.Trace, "\n"))
+		}
+		if !caught {
+			result, _ = sim.RunRestored(seed, sim.NoRestoreHold) // a failure reads as no duplicates
+			caught = result.Duplicates > 0
+		}
+	}
+	if !caught {
+		t.Error("without the hold after a restore, nothing was doubled")
+	}
+}
