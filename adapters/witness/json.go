@@ -30,7 +30,7 @@ func parseObject(file []byte) (object, error) {
 		return nil, errors.New("it is not UTF-8 text")
 	case len(bytes.TrimSpace(file)) == 0:
 		return nil, errors.New("it is empty")
-	case !gjson.ValidBytes(file):
+	case !isJSON(file):
 		return nil, fmt.Errorf("it is not one JSON object: %w", json.Unmarshal(file, new(json.RawMessage)))
 	}
 	value := gjson.ParseBytes(file)
@@ -38,6 +38,14 @@ func parseObject(file []byte) (object, error) {
 		return nil, errors.New("it is not a JSON object")
 	}
 	return members(value, maxDepth)
+}
+
+// isJSON keeps the quicker check for small files: it has no limit on depth, and so none on its stack.
+func isJSON(file []byte) bool {
+	if len(file) > MaxCheckpoint {
+		return json.Valid(file)
+	}
+	return gjson.ValidBytes(file)
 }
 
 // members returns an object's members, and refuses a repeated key at any depth.

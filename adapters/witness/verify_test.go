@@ -95,6 +95,12 @@ func TestEveryBitOfTheRealCaptureMatters(t *testing.T) {
 	}
 }
 
+func TestDeepNestingDoesNotExhaustTheStack(t *testing.T) {
+	if _, err := witness.VerifyFiles([]byte(strings.Repeat("[", 16<<20)), nil, capturePolicy); err == nil {
+		t.Error("it was taken for a checkpoint")
+	}
+}
+
 func TestVerifyFilesTellsBadInputFromBadProof(t *testing.T) {
 	answer := []byte(`{"receipt_b64":"AA=="}`)
 	for name, err := range map[string]error{
