@@ -125,10 +125,13 @@ func (s *Set) Find(ctx context.Context, scope query.Filter, prefix string, unrea
 	return job.Job{}, problem.Refused("%w: %q", port.ErrNotFound, prefix)
 }
 
-// firstFew lists enough matches to tell one from several, in order of id.
+// firstFew lists enough matches to tell one from several, in order of id, and a job before its kept copy.
 func (s *Set) firstFew(ctx context.Context, f query.Filter, by query.SortKey) Page {
 	page := s.List(ctx, Request{Filter: f, Order: query.Order{By: by}, Limit: 4, Now: s.store.Now()})
-	slices.SortStableFunc(page.Rows, func(a, b Row) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortStableFunc(page.Rows, func(a, b Row) int {
+		source := func(row Row) int { return slices.Index(s.sources, s.Owner(&row.Job)) }
+		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(source(a), source(b)))
+	})
 	return page
 }
 

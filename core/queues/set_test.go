@@ -1,6 +1,7 @@
 package queues_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -116,6 +117,30 @@ func TestFindNeverGuesses(t *testing.T) {
 			t.Errorf("%+v: found %q, %v", c, j.ID, err)
 		}
 	}
+}
+
+func TestAKeyFindsAJobInItsSourceBeforeAnOlderKeptCopy(t *testing.T) {
+	db, east := adaptertest.Store(t), &model.Queue{Name: "east"}
+	east.Add("id", job.Held, nil, start.Add(time.Hour))
+	loaded := east.Load(t.Context(), []job.ID{"id"})[0].Value
+	loaded.Subject = &job.Subject{Key: "key"}
+	if _, err := db.Commit(t.Context(), port.Batch{Inserts: []job.Record{native.Keep(&loaded, start)}}); err != nil {
+		t.Fatal(err)
+	}
+	source := east.Attached()
+	source.Queue = keyed{east}
+	if j, err := queues.New(db, port.Targets{}, []port.Attached{source}).Find(t.Context(), nil, "key"); err != nil || j.Kept {
+		t.Errorf("found %+v, %v", j, err)
+	}
+}
+
+// keyed gives every job the key "key".
+type keyed struct{ *model.Queue }
+
+func (q keyed) List(ctx context.Context, l query.Listing) ([]query.Row, error) {
+	j := q.Load(ctx, []job.ID{"id"})[0].Value
+	j.Key = "key"
+	return query.Snapshot{j}.List(l), nil
 }
 
 func TestAFilterCannotNameAQueueThatDoesNotExist(t *testing.T) {
