@@ -96,13 +96,12 @@ func (c *campaign) judge(ctx context.Context, t *target) error {
 			fault(s, "is %s (%s %s) with %d effects", detail.State, detail.BlockerCode(), detail.Error, effects)
 		}
 	}
-	// A doubled leaf in the local log would leave a hole among the jobs' indexes.
-	for index := range len(indexes) {
-		if !indexes[index] || len(indexes) != tally.Done {
-			c.Faults = append(c.Faults, fmt.Sprintf("leaf %d of the local log is not exactly one job's", index))
-			break
-		}
+	if c.Tallies = append(c.Tallies, tally); t.size == nil {
+		return nil
 	}
-	c.Tallies = append(c.Tallies, tally)
-	return nil
+	size, err := t.size()
+	if size != len(indexes) || size != tally.Done {
+		c.Faults = append(c.Faults, fmt.Sprintf("the %s log has %d leaves, and %d done jobs prove %d of them", t.name, size, tally.Done, len(indexes)))
+	}
+	return err
 }

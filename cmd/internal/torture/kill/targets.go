@@ -30,6 +30,8 @@ type target struct {
 	next func(n int) (submission job.Submission, effects func() (int, error))
 	// writes signals as a write request arrives, and again as it is answered. It is nil if there are no requests.
 	writes chan struct{}
+	// size counts all of a log's leaves, where one job's cannot be counted.
+	size func() (int, error)
 }
 
 // sandbox is all four kinds of target.
@@ -47,10 +49,23 @@ func startSandbox(home string, seed uint64) (_ *sandbox, err error) {
 		}
 	}()
 	s.targets = []*target{{name: "local", next: func(n int) (job.Submission, func() (int, error)) {
-		return job.Submission{Payload: fmt.Append(nil, "entry ", n)}, nil // the log's own indexes are checked instead
-	}}}
+		return job.Submission{Payload: fmt.Append(nil, "entry ", n)}, nil
+	}, size: func() (int, error) { return signedSize(home) }}}
 	s.config = "[targets.local]\nkind = \"local\"\ntimeout = \"1s\"\n"
 	return s, errors.Join(s.addWitness(seed), s.addRekor(home, seed), s.addChain(home, seed))
+}
+
+// signedSize reads the local log's size from the last checkpoint that was signed, which is kept outside the store.
+func signedSize(home string) (size int, err error) {
+	paths, _ := filepath.Glob(filepath.Join(home, "local-log", "*.checkpoint")) // the pattern is well formed
+	if len(paths) != 1 {
+		return 0, fmt.Errorf("the local log has %d checkpoint files", len(paths))
+	}
+	note, err := os.ReadFile(paths[0])
+	if err == nil {
+		_, err = fmt.Sscanf(string(note), "%s\n%d\n", new(string), &size)
+	}
+	return size, err
 }
 
 func (s *sandbox) close() {
