@@ -62,9 +62,7 @@ func (s *schedule) operate() {
 		return
 	}
 	for _, item := range plan.Applicable() {
-		if !role.May(plan.Action.TierFor(item.State)) {
-			s.violate(oneGate, "a %s was offered %s of a %s job", role, plan.Action, item.State)
-		}
+		s.checkOffer(role, plan.Action, item.State)
 		s.trackedByID(item.ID).expect(plan.Action, item.State)
 	}
 	if !plan.Empty() && s.depth < maxDepth && s.happens(30, "operator races") {

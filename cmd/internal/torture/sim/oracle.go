@@ -66,6 +66,17 @@ func (s *schedule) load(id job.ID) *job.Record {
 
 func (s *schedule) record(t *tracked) *job.Record { return s.load(t.id) }
 
+// checkOffer spells the design's rules out again, since the other checks excuse whatever an operator was offered.
+func (s *schedule) checkOffer(role job.Role, a job.Action, in job.State) {
+	resend := a == job.Requeue && in == job.Held
+	routine := a == job.Readback || a == job.Requeue && !resend
+	rekor := s.World == string(model.Sharded) || s.World == string(model.Tiled)
+	if role == job.Viewer || role == job.Operator && !routine || resend && !rekor ||
+		a == job.Purge && !slices.Contains([]job.State{job.Done, job.Dead, job.Cancelled, job.Abandoned}, in) {
+		s.violate(oneGate, "the role %s was offered %s of a %s job", role, a, in)
+	}
+}
+
 // checkWrittenAhead is called by a world as a request leaves.
 func (s *schedule) checkWrittenAhead(key string, recorded func(job.Attempt) bool) {
 	t := s.jobs[slices.IndexFunc(s.jobs, func(t *tracked) bool { return t.key == key })]
@@ -89,6 +100,7 @@ func (s *schedule) checkAlways() {
 		switch {
 		case r != nil:
 			s.checkRecord(t, r, effects)
+			s.checkText(t, r)
 			t.last = r
 		case t.admitted && !t.planned[job.Purge]:
 			s.violate(neverLost, "%s is gone", t.key)
@@ -108,6 +120,14 @@ func (s *schedule) checkRecord(t *tracked, r *job.Record, effects int) {
 	case t.last != nil && t.last.State.Finished() && r.State != t.last.State,
 		t.last != nil && len(r.Subject.Attempts) < len(t.last.Subject.Attempts):
 		s.violate(conditional, "%s went from %s to %s, or forgot an attempt", t.key, t.last.State, r.State)
+	}
+}
+
+func (s *schedule) checkText(t *tracked, r *job.Record) {
+	shown, _ := json.Marshal([]any{r.Job(), r.Subject.Attempts}) // they always encode
+	// What is left of the backslashes are JSON's own escapes.
+	if text := strings.ReplaceAll(string(shown), `\\`, ""); strings.Contains(text, model.Secret) || strings.Contains(text, `\u001b`) {
+		s.violate(textStaysText, "%s shows a secret or an escape", t.key)
 	}
 }
 
@@ -133,9 +153,6 @@ func (s *schedule) checkAtRest() {
 		if verdict := verifier.Verify(&r.Subject, archive[t.id]); r.Verdict.Is(job.Landed) && !verdict.Is(job.Landed) {
 			s.violate(appendOnly, "the archive no longer proves %s", t.key)
 		}
-		if shown, _ := json.Marshal(r.Job()); strings.Contains(string(shown), model.Secret) || strings.Contains(r.Error, "\x1b") {
-			s.violate(textStaysText, "%s shows a secret or an escape", t.key)
-		}
 	}
 	summary, _ := s.store.Jobs(job.NativeQueue).Summary(s.ctx) // a failure reads as wrong counts
 	for _, state := range job.States {
@@ -152,7 +169,7 @@ func (s *schedule) checkSettled(t *tracked, r *job.Record, effects int) {
 		// The store may have lost the only way to its proof, such as which mirror took it.
 	case r.State.Waiting() || r.State.InFlight() || s.needlessDoubt(r):
 		s.violate(neverLost, "%s is stuck as %s", t.key, r.State)
-	case effects > 0 && !r.Verdict.Is(job.Landed):
+	case effects > 0 && (!r.Verdict.Is(job.Landed) || r.State != job.Done && r.State != job.Abandoned):
 		s.violate(leavesHeld, "%s landed, and is %s", t.key, r.State)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/indoubt/indoubt/adapters/sandbox/model"
 	"github.com/indoubt/indoubt/adapters/store"
 	"github.com/indoubt/indoubt/core/engine"
 	"github.com/indoubt/indoubt/core/job"
@@ -179,7 +180,9 @@ func (s *schedule) recover() {
 		s.world.settle()
 		s.wait(6 * time.Minute)
 		s.work(0)
-		s.readBackAll()
+		if s.World == string(model.Witness) { // the engine must find proof on the other targets by itself
+			s.readBackAll()
+		}
 		if w, ok := s.world.(attended); ok {
 			w.attend()
 		}
@@ -188,7 +191,7 @@ func (s *schedule) recover() {
 
 func (s *schedule) unfinished() bool {
 	for _, t := range s.jobs {
-		if r := s.record(t); r != nil && (r.State.Waiting() || r.State.InFlight() || s.needlessDoubt(r) || r.State == job.Held && s.world.effects(t.key) > 0) {
+		if r := s.record(t); r != nil && (r.State.Waiting() || r.State.InFlight() || s.needlessDoubt(r) || r.InDoubt() && s.world.effects(t.key) > 0) {
 			return true
 		}
 	}
