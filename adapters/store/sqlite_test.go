@@ -16,6 +16,7 @@ import (
 
 	"github.com/indoubt/indoubt/adapters/adaptertest"
 	"github.com/indoubt/indoubt/adapters/store"
+	"github.com/indoubt/indoubt/core/engine"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/port"
 	"github.com/indoubt/indoubt/core/problem"
@@ -150,6 +151,20 @@ func TestFullDiskRefusesTheWholeWrite(t *testing.T) {
 	ok(t, s.LimitPages(t.Context(), 1<<20))
 	enqueue(t, s, records(1, 500)...)
 	same(t, "counts with room", counts(t, s), map[job.State]int{job.Queued: 500})
+}
+
+func TestARestoreDoesNotWriteOverADamagedRecord(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "store.db")
+	s, held := adaptertest.OpenStore(t, store.Options{Path: path}), records(0, 1)
+	held[0].Hold(job.CodeLeaseExpired, s.Now())
+	enqueue(t, s, held...)
+	shell(t, path, "UPDATE jobs SET body = x'ffff'")
+	version := func() int64 {
+		return s.Jobs(job.NativeQueue).Load(t.Context(), idsOf(records(0, 1)))[0].Value.Record.Version
+	}
+	before := version()
+	must(engine.New(engine.Options{Store: s}).HoldUnfinished(t.Context()))(t)
+	same(t, "version", version(), before)
 }
 
 func TestDamagedRecordIsHeldAndHidesNoOther(t *testing.T) {

@@ -81,7 +81,7 @@ func (e *Engine) HoldUnfinished(ctx context.Context) (int, error) {
 func (e *Engine) rewriteAll(ctx context.Context, change func(*job.Record) bool, states ...job.State) (total int, err error) {
 	for {
 		written, stale, err := e.rewrite(ctx, query.Filter{}.WithStates(states...), func(j *job.Job, batch *port.Batch) error {
-			if j.Record != nil && change(j.Record) { // a damaged job has no record
+			if j.Target != "" && change(j.Record) { // a damaged record has no target, and its bytes are left for repair
 				batch.Updates = append(batch.Updates, *j.Record)
 			}
 			return nil
