@@ -241,3 +241,30 @@ func TestALookUpOrAFirstPageReadsLittleOfALargeJournal(t *testing.T) {
 		t.Errorf("%d are held, and %d have the prefix", len(held), len(many))
 	}
 }
+
+func TestPagesMissAndRepeatNoRowWhileTheJournalChanges(t *testing.T) {
+	defer trace.Shrink(4, 2)()
+	r := start(t, sandbox.Options{})
+	fill(r.journal, 200, "verified")
+	seen := map[job.ID]int{}
+	for l := (query.Listing{Limit: 7}); ; {
+		rows := must(r.queue.List(t.Context(), l))
+		for _, row := range rows {
+			seen[row.ID]++
+			l.After = row.Cursor
+		}
+		if len(rows) < l.Limit {
+			break
+		}
+		r.exec(`UPDATE submissions SET state = iif(state = 'unknown', 'verified', 'unknown') WHERE rowid % 3 = 0;
+			DELETE FROM submissions WHERE rowid = (SELECT min(rowid) FROM submissions)`)
+	}
+	for id, times := range seen {
+		if times != 1 {
+			t.Errorf("%s was listed %d times", id, times)
+		}
+	}
+	if len(seen) != 200 {
+		t.Errorf("%d rows were listed", len(seen))
+	}
+}
