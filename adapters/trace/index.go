@@ -74,17 +74,18 @@ type reading struct {
 	behindSince time.Time
 }
 
-// wholeJournal is a reach that stops nowhere.
-const wholeJournal = math.MaxInt
+// reach is the most blocks that a refresh reads: past those that it knows, and again among those.
+type reach struct{ onward, again int }
 
-// refresh reads at most reach blocks past those that it knows.
-func (x *index) refresh(ctx context.Context, reach int) (r reading, err error) {
+func wholeJournal() reach { return reach{math.MaxInt, blocksPerRefresh} }
+
+func (x *index) refresh(ctx context.Context, most reach) (r reading, err error) {
 	if err := x.turn.Acquire(ctx, 1); err != nil {
 		return r, err
 	}
 	defer x.turn.Release(1)
 	if err = x.notice(context.WithoutCancel(ctx)); err == nil {
-		err = x.catchUp(ctx, reach)
+		err = x.catchUp(ctx, most)
 	}
 	if err != nil {
 		if !errors.Is(err, ctx.Err()) { // a caller that gave up is no reason to read everything again
@@ -134,7 +135,7 @@ func (x *index) notice(ctx context.Context) error {
 }
 
 // catchUp keeps what it has read even if it is cut short, so a large journal is loaded in the end.
-func (x *index) catchUp(ctx context.Context, reach int) error {
+func (x *index) catchUp(ctx context.Context, most reach) error {
 	var parsing errgroup.Group // one block is parsed while the next is read
 	parsing.SetLimit(runtime.GOMAXPROCS(0) + 1)
 	defer func() { _ = parsing.Wait() }()
@@ -144,14 +145,14 @@ func (x *index) catchUp(ctx context.Context, reach int) error {
 		x.blocks[i] = b
 		parsing.Go(func() error { b.fill(rows, old.entries); return nil })
 	}
-	for _, i := range x.due() {
+	for _, i := range x.due(most.again) {
 		rows, err := x.read(ctx, x.blocks[i], -1)
 		if err != nil {
 			return err
 		}
 		replace(i, x.blocks[i].last, rows)
 	}
-	for ; reach > 0 && x.tail().generation != x.generation; reach-- {
+	for ; most.onward > 0 && x.tail().generation != x.generation; most.onward-- {
 		rows, err := x.read(ctx, x.tail(), blockRows+1)
 		if err != nil {
 			return err
@@ -169,7 +170,7 @@ func (x *index) catchUp(ctx context.Context, reach int) error {
 
 // due picks the closed blocks to read again: those of suspect rows, then as many where
 // workers are busy as there are others, each kind in order of longest unread.
-func (x *index) due() (picked []int) {
+func (x *index) due(most int) (picked []int) {
 	suspected := map[int]bool{}
 	for rowid := range x.suspects.Range {
 		x.suspects.Delete(rowid)
@@ -191,8 +192,8 @@ func (x *index) due() (picked []int) {
 	for _, kind := range [][]int{busy, quiet} {
 		slices.SortFunc(kind, func(a, b int) int { return x.blocks[a].readAt.Compare(x.blocks[b].readAt) })
 	}
-	busy = busy[:min(len(busy), max(blocksPerRefresh/2, blocksPerRefresh-len(quiet)))]
-	return slices.Concat(picked, busy, quiet[:min(len(quiet), blocksPerRefresh-len(busy))])
+	busy = busy[:min(len(busy), max(most/2, most-len(quiet)))]
+	return slices.Concat(picked, busy, quiet[:min(len(quiet), most-len(busy))])
 }
 
 func (b *block) busy() bool {

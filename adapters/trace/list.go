@@ -28,7 +28,7 @@ func (v view) job(e *entry) job.Job {
 
 // Summary reads nothing from a journal that has not changed.
 func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
-	v, err := q.view(ctx, nil, wholeJournal)
+	v, err := q.view(ctx, nil, wholeJournal())
 	if err != nil {
 		return job.Summary{}, err
 	}
@@ -44,7 +44,7 @@ func (q *Queue) Summary(ctx context.Context) (job.Summary, error) {
 
 // Count takes whole groups from the tallies, and looks at rows only for a finer filter.
 func (q *Queue) Count(ctx context.Context, f query.Filter, now time.Time) (count int, err error) {
-	v, err := q.view(ctx, f, wholeJournal)
+	v, err := q.view(ctx, f, wholeJournal())
 	if err != nil {
 		return 0, err
 	}
@@ -100,18 +100,18 @@ func natural(order query.Order) bool {
 
 // List returns one page. In the journal's own order, it reads no further than it must to fill that.
 func (q *Queue) List(ctx context.Context, l query.Listing) ([]query.Row, error) {
+	most, find := wholeJournal(), view.sortedPage
 	var after *place
 	if cursor, ok := l.After.(place); ok {
-		after = &cursor
+		after, most.again = &cursor, 2 // or a long listing of a busy journal would read it many times over
 	}
-	reach, find := wholeJournal, view.sortedPage
 	if natural(l.Order) {
 		if find = view.naturalPage; !l.Order.Reverse {
-			reach = 4
+			most.onward = 4
 		}
 	}
-	for ; ; reach *= 4 {
-		v, err := q.view(ctx, l.Filter, reach)
+	for ; ; most.onward *= 4 {
+		v, err := q.view(ctx, l.Filter, most)
 		if err != nil {
 			return nil, err
 		}

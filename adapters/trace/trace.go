@@ -52,7 +52,7 @@ func Open(name string, c Config, marks port.Marks) (*Queue, error) {
 func (q *Queue) Close() error { return q.index.close() }
 
 // view returns the rows that the filter could match, as far as reach goes, with our own marks.
-func (q *Queue) view(ctx context.Context, f query.Filter, reach int) (v view, err error) {
+func (q *Queue) view(ctx context.Context, f query.Filter, most reach) (v view, err error) {
 	v.queue = q.name
 	if v.marks, err = q.marks.Marks(ctx, q.name); err != nil {
 		return v, err
@@ -61,7 +61,7 @@ func (q *Queue) view(ctx context.Context, f query.Filter, reach int) (v view, er
 		v.reading = reading{blocks: []*block{named}, whole: true}
 		return v, err
 	}
-	v.reading, err = q.index.refresh(ctx, reach)
+	v.reading, err = q.index.refresh(ctx, most)
 	return v, err
 }
 
