@@ -2,7 +2,6 @@ package witness
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -10,6 +9,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/tidwall/gjson"
 
 	"github.com/indoubt/indoubt/core/text"
@@ -30,7 +30,7 @@ func parseObject(file []byte) (object, error) {
 		return nil, errors.New("it is not UTF-8 text")
 	case len(bytes.TrimSpace(file)) == 0:
 		return nil, errors.New("it is empty")
-	case !isJSON(file):
+	case !json.Valid(file):
 		return nil, fmt.Errorf("it is not one JSON object: %w", json.Unmarshal(file, new(json.RawMessage)))
 	}
 	value := gjson.ParseBytes(file)
@@ -38,14 +38,6 @@ func parseObject(file []byte) (object, error) {
 		return nil, errors.New("it is not a JSON object")
 	}
 	return members(value, maxDepth)
-}
-
-// isJSON keeps the quicker check for small files: it has no limit on depth, and so none on its stack.
-func isJSON(file []byte) bool {
-	if len(file) > MaxCheckpoint {
-		return json.Valid(file)
-	}
-	return gjson.ValidBytes(file)
 }
 
 // members returns an object's members, and refuses a repeated key at any depth.
