@@ -216,12 +216,15 @@ func (e *Endpoint) match(answers []answer, calls []*Call) {
 		leftOut = e.shrink(len(calls))
 	}
 	fail(calls, leftOut)
+	answered := make([]bool, len(calls))
 	for _, a := range answers {
 		id, err := strconv.Atoi(string(bytes.Trim(a.ID, `"`)))
 		if err != nil || id < 1 || id > len(calls) {
 			continue
 		}
 		switch call := calls[id-1]; {
+		case answered[id-1]:
+			call.Result, call.Err = nil, problem.Unreachable("%s answered a call twice", e.Origin())
 		case a.Error.throttled():
 			call.Err = repeat{e.rateLimited(), true}
 		case a.Error.outage():
@@ -232,6 +235,7 @@ func (e *Endpoint) match(answers []answer, calls []*Call) {
 		case a.Result != nil:
 			call.Result, call.Err = a.Result, nil
 		}
+		answered[id-1] = true
 	}
 }
 

@@ -64,6 +64,17 @@ func TestOnlyAnExplicitNullIsNull(t *testing.T) {
 	}
 }
 
+func TestACallThatIsAnsweredTwiceHasNoAnswer(t *testing.T) {
+	const result, refusal = `{"id":1,"result":"0x1"}`, `{"id":1,"error":{"code":-32000,"message":"insufficient funds"}}`
+	for _, twice := range []string{result + "," + refusal, refusal + "," + result} {
+		first, second := rpc.NewCall("a"), rpc.NewCall("b")
+		rpc.NewPool(1, time.Now, saying("["+twice+`,{"id":2,"result":"0x2"}]`)).Endpoints()[0].Do(t.Context(), first, second)
+		if first.Result != nil || first.Err == nil || rpc.Rejection(first.Err) != nil || second.Err != nil {
+			t.Errorf("%s: %+v, %+v", twice, first, second)
+		}
+	}
+}
+
 func FuzzAnswer(f *testing.F) {
 	f.Add(`[{"id":1,"result":"0x1"},{"id":2,"error":{"code":3,"message":"execution reverted","data":"0x01"}}]`)
 	f.Add(`{"id":null,"error":{"code":-32600,"message":"batch too large"}}`)
