@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/indoubt/indoubt/adapters/rekor"
@@ -43,6 +45,30 @@ func FuzzBundle(f *testing.F) {
 	f.Fuzz(func(t *testing.T, bundle []byte) {
 		if v, _ := rekor.VerifyBundle(bundle, root, nil); v.Is(job.Landed) {
 			t.Error("a bundle that the log never signed is proven")
+		}
+	})
+}
+
+// Whatever is added to a signed note, or taken from it, it opens as what the log signed or not at all.
+func FuzzNote(f *testing.F) {
+	log := sandbox.New()
+	served := httptest.NewRecorder()
+	log.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/api/v1/log", nil))
+	var info struct{ SignedTreeHead string }
+	_ = json.Unmarshal(served.Body.Bytes(), &info) // if it fails, so does opening the note
+	root, signed := must(trust.ParseRoot(log.TrustedRoot())), []byte(info.SignedTreeHead)
+	want, _, err := root.Open(1, signed)
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(uint(len(signed)), uint(0), []byte("\u2014 witness AAAAAAA=\n"))
+	f.Fuzz(func(t *testing.T, at, cut uint, added []byte) { // an edit, since each fuzzing process has a key of its own
+		at %= uint(len(signed)) + 1
+		edited := slices.Concat(signed[:at], added, signed[at+cut%(uint(len(signed))-at+1):])
+		for version := 1; version <= 2; version++ {
+			if got, _, err := root.Open(version, edited); err == nil && !reflect.DeepEqual(got.Checkpoint, want.Checkpoint) {
+				t.Errorf("%q opens as %+v", edited, got)
+			}
 		}
 	})
 }
