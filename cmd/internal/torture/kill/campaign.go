@@ -235,6 +235,14 @@ func (c *campaign) upheaval(ctx context.Context) error {
 		if err := c.disk.fill(); err != nil {
 			return err
 		}
+		// SQLite first uses up the room that its files already have.
+		const patience = 500
+		for loads := 0; c.enqueue(ctx); loads++ {
+			if loads == patience {
+				return errors.New("the store still takes jobs on a full disk")
+			}
+			c.loadUntilWriting(ctx)
+		}
 		for range 3 {
 			c.loadUntilWriting(ctx)
 		}
