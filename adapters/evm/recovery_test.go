@@ -225,6 +225,31 @@ func TestARestoredStoreAdoptsWhatItHasForgottenSending(t *testing.T) {
 	}
 }
 
+func TestNoWalletSignsOnceAWaitingJobIsFoundSent(t *testing.T) {
+	r := newRig(t, 0, 1)
+	r.pass()
+	r.enqueue("landed", "lost")
+	restore := r.backUp()
+	r.scope(job.Pause, 1)
+	sent := r.capture()
+	r.proxy.Next(1, fault.RPC(sendRaw), fault.DropBefore())
+	r.pass()
+	if err := r.client.SendTransaction(t.Context(), sent()[0]); err != nil {
+		t.Fatal(err)
+	}
+	r.mine(1)
+
+	restore() // wallet 1 could sign "lost" while wallet 0's signature of it may still land
+	r.runUntil(job.Done, "landed")
+	r.wait(time.Minute)
+	r.run(3)
+	r.expectNonce(1, 0)
+
+	r.scope(job.Resume, 0)
+	r.scope(job.Resume)
+	r.landOnce("landed", "lost")
+}
+
 func TestAFenceSettlesRestoredJobsWhetherOrNotALostSignatureLands(t *testing.T) {
 	r := newRig(t, 0)
 	r.config.Slots = 3

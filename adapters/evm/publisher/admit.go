@@ -122,7 +122,7 @@ func (r *round) admit(ctx context.Context) error {
 	if err == nil {
 		candidates, err = r.adoptStrays(ctx, candidates)
 	}
-	if err != nil {
+	if err != nil || r.paused != nil {
 		return err
 	}
 	fees, _ := r.Policy.Price(r.chain.market, lane.Original)

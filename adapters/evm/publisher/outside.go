@@ -136,7 +136,7 @@ func (r *round) catchUp(ctx context.Context, w *walletLane) error {
 
 func (r *round) pauseFor(w *walletLane, nonce uint64, spender *proof.Mined) {
 	r.pause(w, fmt.Sprintf("Nonce %d was spent by %s, which is not on record. "+
-		"Unless the store was restored, someone else has the key. Stop them, then resume.", nonce, spender.Hash))
+		"If the store was restored, start again with serve --restored. If not, someone else has the key: stop them, then resume.", nonce, spender.Hash))
 }
 
 func (r *round) reportStray(ctx context.Context, w *walletLane, nonce uint64, spender *proof.Mined) error {
@@ -212,10 +212,24 @@ func (r *round) adoptStrays(ctx context.Context, candidates []candidate) ([]cand
 			rest = append(rest, c)
 			continue
 		}
+		waiting := c.State.Waiting()
 		lane.Adopt(&c.Record, list.strays[0], r.worker, string(c.call.Operation), r.now)
+		if waiting && c.InDoubt() {
+			r.suspectRestore(c.ID, list.strays[0].Claim)
+		}
 		list.strays, list.changed = list.strays[1:], true
 	}
 	return rest, nil
+}
+
+// suspectRestore stops the whole target on finding that a waiting job was sent, since the others may have been too.
+// It holds no job: a call that was sent by hand looks the same, and a hold cannot be undone as a pause can.
+func (r *round) suspectRestore(id job.ID, sent lane.Claim) {
+	// An operator who has resumed the wallet has been asked already.
+	if slices.ContainsFunc(r.lanes, func(w *walletLane) bool { return w.Wallet == sent.Wallet && w.pause != nil }) {
+		r.pause(nil, fmt.Sprintf("Waiting job %s was already sent, as %s. "+
+			"If the store was restored, start again with serve --restored. Then resume the wallet and the target.", id.Short(), sent.Hash))
+	}
 }
 
 // basisFence names the evidence that rules out a restored job: each wallet's fence.
