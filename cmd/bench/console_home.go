@@ -126,6 +126,7 @@ func consoleStart(command *exec.Cmd, text string) (*consoleRun, error) {
 	if err != nil {
 		return nil, err
 	}
+	terminal.Patience = 3 * time.Minute // a slow screen is a figure, not a failure
 	started := time.Now()
 	if err := terminal.Start(command); err != nil {
 		return nil, errors.Join(err, terminal.Close())

@@ -22,19 +22,18 @@ import (
 	"github.com/indoubt/indoubt/tui"
 )
 
-const (
-	// keyGap is a quick typist's.
-	keyGap = 12 * time.Millisecond
-	// patience is how long anything is waited for, on a busy machine.
-	patience = 30 * time.Second
-)
+// keyGap is a quick typist's.
+const keyGap = 12 * time.Millisecond
 
 // Environ describes the terminal to a program.
 var Environ = []string{"TERM=xterm-256color", "LANG=en_US.UTF-8"}
 
 // Terminal shows what a program writes to TTY, and types into it.
 type Terminal struct {
-	TTY    *os.File
+	TTY *os.File
+	// Patience is how long anything is waited for. It starts at what a busy machine needs.
+	Patience time.Duration
+
 	master *os.File
 	// resized stands in for the signal, which only a process that owns the terminal gets.
 	resized chan tui.Size
@@ -53,7 +52,7 @@ func Open(width, height int) (*Terminal, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Terminal{TTY: tty, master: master, screen: vt.NewEmulator(width, height), changed: make(chan struct{})}
+	t := &Terminal{TTY: tty, Patience: 30 * time.Second, master: master, screen: vt.NewEmulator(width, height), changed: make(chan struct{})}
 	t.screen.RegisterOscHandler(52, func(data []byte) bool {
 		decoded, _ := base64.StdEncoding.DecodeString(string(data[strings.LastIndexByte(string(data), ';')+1:]))
 		t.clipboard = string(decoded)
@@ -187,7 +186,7 @@ func (t *Terminal) Cells() [][]uv.Cell {
 
 // Until returns the first frame that is as wanted.
 func (t *Terminal) Until(what string, wanted func(Frame) bool) (Frame, error) {
-	deadline := time.After(patience)
+	deadline := time.After(t.Patience)
 	for {
 		frame, changed := t.look()
 		if wanted(frame) {
