@@ -55,7 +55,10 @@ func TestPagesAndStreamsMergeQueuesInOrder(t *testing.T) {
 		}
 		for _, most := range []int{1, 50, 5200} {
 			streamed = nil
-			for j := range set.First(t.Context(), most, nil, order, start) {
+			for j, err := range set.First(t.Context(), most, nil, order, start) {
+				if err != nil {
+					t.Fatal(err)
+				}
 				streamed = append(streamed, j.ID)
 			}
 			if !slices.Equal(streamed, want[:most]) {
