@@ -117,7 +117,7 @@ func targetChain(_ context.Context, b *bench) (targetRig, error) {
 		stopMining()
 		for i := range t.jobs {
 			effects, _ := node.Count(laneKey(i)) // a failure shows in the total
-			total += int(effects)
+			total += effects
 		}
 		return total
 	}
