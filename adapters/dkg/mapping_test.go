@@ -171,9 +171,9 @@ func TestStaleGuide(t *testing.T) {
 	for message, want := range map[string]string{
 		"The draft is numbered 3, but the next publishable version is 2 (the confirmed version is 1).": "3 2 1 swm",
 		"sealed as version 2 but must be version 5; latest confirmed version 4":                        "2 5 4 vm",
-		"sealed=7 required=9 confirmed=8":                                                              "7 9 8 vm",
-		"the confirmed version is 6":                                                                   "2 7 6 vm",
-		"share snapshot 0x12 is missing; reshare":                                                      "2 not stated not stated swm",
+		"sealed=7 required=9 confirmed=8":         "7 9 8 vm",
+		"the confirmed version is 6":              "2 7 6 vm",
+		"share snapshot 0x12 is missing; reshare": "2 not stated not stated swm",
 	} {
 		j := standin.Job{Update: true, Failure: "publish_intent_stale", Message: message}
 		guide := section(withJobs(t, standin.Settings{}, j).load(job.ID(j.ID())), "Stale")

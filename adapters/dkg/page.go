@@ -1,11 +1,10 @@
 package dkg
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-
-	json "github.com/go-json-experiment/json/v1" // encoding/json as Go 1.27 has it, which reads a long history sooner
 )
 
 // readPage decodes one job at a time, and returns the cursor of the next page if there is one.

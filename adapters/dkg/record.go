@@ -3,14 +3,13 @@ package dkg
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"math/big"
 	"regexp"
 	"time"
-
-	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/text"

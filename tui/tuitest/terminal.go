@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"charm.land/cvt"
 	uv "github.com/charmbracelet/ultraviolet"
-	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
 
 	"github.com/indoubt/indoubt/tui"
@@ -39,7 +39,7 @@ type Terminal struct {
 	resized chan tui.Size
 
 	mu        sync.Mutex
-	screen    *vt.Emulator
+	screen    *cvt.Emulator
 	changed   chan struct{} // closed and replaced at each write
 	output    []byte
 	wroteAt   time.Time
@@ -52,7 +52,7 @@ func Open(width, height int) (*Terminal, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Terminal{TTY: tty, Patience: 30 * time.Second, master: master, screen: vt.NewEmulator(width, height), changed: make(chan struct{})}
+	t := &Terminal{TTY: tty, Patience: 30 * time.Second, master: master, screen: cvt.NewEmulator(width, height), changed: make(chan struct{})}
 	t.screen.RegisterOscHandler(52, func(data []byte) bool {
 		decoded, _ := base64.StdEncoding.DecodeString(string(data[strings.LastIndexByte(string(data), ';')+1:]))
 		t.clipboard = string(decoded)

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/charmbracelet/x/vt"
+	"charm.land/cvt"
 	"github.com/creack/pty"
 
 	"github.com/indoubt/indoubt/adapters/adaptertest"
@@ -187,7 +187,7 @@ func TestConsoleOverSSH(t *testing.T) {
 
 // teamScreen is what a terminal shows after that output.
 func teamScreen(output string) string {
-	terminal := vt.NewEmulator(80, 24)
+	terminal := cvt.NewEmulator(80, 24)
 	answers := terminal.InputPipe().(io.Closer)
 	answers.Close() // nobody reads its answers to queries
 	fmt.Fprint(terminal, output)
