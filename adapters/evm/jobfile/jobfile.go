@@ -107,7 +107,7 @@ func Parse(payload []byte) (*Job, error) {
 	return j, nil
 }
 
-// leastGas is the floor that EIP-7623 sets for the data. No node takes a transaction below it, so its nonce would be stuck.
+// leastGas is the floor that EIP-7623 sets for the data. A transaction that nodes refuse would hold its nonce.
 func leastGas(data []byte) uint64 {
 	zeros := bytes.Count(data, []byte{0})
 	tokens := uint64(zeros) + uint64(len(data)-zeros)*params.TxTokenPerNonZeroByte

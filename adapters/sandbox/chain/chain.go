@@ -201,7 +201,7 @@ type Tx struct {
 	Data  []byte
 	Value *big.Int
 	Nonce *uint64 // default: the next one, counting the pool
-	Gas   uint64  // default 200,000; it is not estimated, so that a call which reverts can be mined
+	Gas   uint64  // default 300,000, which covers a new account; it is not estimated, so that a call which reverts can be mined
 	Tip   int64   // in gwei, default 1; the fee cap is 100 times as much
 }
 
@@ -212,7 +212,7 @@ func (c *Chain) Sign(t Tx) (*types.Transaction, error) {
 		t.Nonce = new(c.backend.TxPool().PoolNonce(Address(t.From)))
 	}
 	if t.Gas == 0 {
-		t.Gas = 200_000
+		t.Gas = 300_000
 	}
 	tip := max(t.Tip, 1) * params.GWei
 	return types.SignNewTx(Key(t.From), types.LatestSignerForChainID(big.NewInt(ID)), &types.DynamicFeeTx{

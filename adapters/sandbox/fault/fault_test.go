@@ -68,7 +68,7 @@ func (r *rig) call(ids ...int) (got []string) {
 		r.t.Fatal(err)
 	}
 	for _, reply := range replies {
-		got = append(got, fmt.Sprintf("%s=%s", reply.ID, reply.Result))
+		got = append(got, fmt.Sprintf("%s=%s", reply.ID, []byte(reply.Result)))
 	}
 	return got
 }
