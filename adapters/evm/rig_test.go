@@ -182,7 +182,7 @@ func createFields(key string) string {
 }
 
 func (r *rig) submit(payload string) native.Receipt {
-	return must(r.console.Enqueue(r.t.Context(), "chain", []native.Item{{Submission: job.Submission{Payload: []byte(payload)}}}))[0]
+	return must(r.console.Enqueue(r.t.Context(), "chain", []native.Item{{Payload: []byte(payload)}}))[0]
 }
 
 func (r *rig) enqueueJob(payload string) {

@@ -73,7 +73,7 @@ func outsideCode(line string) string {
 func FuzzTheReportHasTheSameMarkupWhateverItsText(f *testing.F) {
 	markup := func(s string) (lines []string) {
 		r := newReport(console.Info{Name: s}, time.Time{})
-		r.addJob(&bundledJob{Detail: console.Detail{Job: job.Job{ID: job.ID(s), Error: s, Timeline: []job.Event{{Title: s, Detail: s}}}}})
+		r.addJob(&bundledJob{ID: job.ID(s), Error: s, Timeline: []job.Event{{Title: s, Detail: s}}})
 		for line := range strings.Lines(string(r.render())) {
 			if strings.HasPrefix(line, "|") { // a table is cut into cells before any span is read
 				cells := strings.Split(strings.ReplaceAll(line, `\|`, "!"), "|")
@@ -103,7 +103,7 @@ func bundleOf(t testing.TB, name string, roots ...string) string {
 	for _, root := range roots {
 		subject := &job.Subject{Kind: "log", Payload: []byte("bytes"), Pins: job.Pins{"key": "theirs"}, Repins: []job.Pins{{}}, Attempts: []job.Attempt{{}}}
 		err = errors.Join(err, b.addJob(console.Detail{
-			Job: job.Job{ID: "../../id", State: job.Done, Subject: subject}, Evidence: []job.Evidence{{Basis: "../proof", Body: []byte(root)}},
+			ID: "../../id", State: job.Done, Subject: subject, Evidence: []job.Evidence{{Basis: "../proof", Body: []byte(root)}},
 		}))
 	}
 	if err := out.finish(errors.Join(err, out.add(jobsFile, b.jobs.Bytes()), out.add(reportFile, b.report.render()))); err != nil {

@@ -41,8 +41,8 @@ func fill(v reflect.Value, next *int) {
 			v.Set(reflect.ValueOf(epoch.Add(time.Duration(*next) * time.Millisecond)))
 			return
 		}
-		for i := range v.NumField() {
-			fill(v.Field(i), next)
+		for _, field := range v.Fields() {
+			fill(field, next)
 		}
 	}
 }

@@ -92,7 +92,7 @@ func TestRivalsClaimEachJobOnce(t *testing.T) {
 		})
 		same(t, "claimed", slices.Sorted(slices.Values(slices.Concat(claims...))), slices.Sorted(slices.Values(idsOf(records(0, 600)))))
 		groups := must(s.Jobs(job.NativeQueue).Summary(t.Context()))(t).Groups
-		same(t, "groups", groups, []job.Group{{GroupKey: job.GroupKey{State: job.Done, Target: "main"}, Count: 600, Attempts: 600, Oldest: epoch}})
+		same(t, "groups", groups, []job.Group{{State: job.Done, Target: "main", Count: 600, Attempts: 600, Oldest: epoch}})
 	})
 }
 

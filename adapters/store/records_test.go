@@ -56,7 +56,7 @@ func TestOneUnfinishedJobOwnsAName(t *testing.T) {
 			rs[i].Subject.Owns = "asset"
 		}
 		rs[2].Subject.Target = "other"
-		refusal := port.Admission{Holder: port.Holder{ID: rs[0].ID, Content: "content0"}, Owned: true}
+		refusal := port.Admission{ID: rs[0].ID, Content: "content0", Owned: true}
 		admissions := enqueue(t, s, rs...)
 		same(t, "in one batch", admissions[1], refusal)
 		same(t, "on another target", admissions[2].Created, true)
@@ -195,7 +195,7 @@ func TestReservedIDLeadsToItsJob(t *testing.T) {
 		for range 2 {
 			commit(t, s, port.Batch{Reserve: map[job.ID]job.ID{later.ID: r.ID, r.ID: r.ID}})
 		}
-		same(t, "enqueued", enqueue(t, s, later), []port.Admission{{Holder: port.Holder{ID: r.ID, Content: "content1"}}})
+		same(t, "enqueued", enqueue(t, s, later), []port.Admission{{ID: r.ID, Content: "content1"}})
 		same(t, "counts", counts(t, s), map[job.State]int{job.Queued: 1})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -160,9 +161,7 @@ func (c *Client) Stream(ctx context.Context, r Request, read func(Response, io.R
 	if r.ContentType != "" {
 		request.Header.Set("Content-Type", r.ContentType)
 	}
-	for name, values := range c.options.Header {
-		request.Header[name] = values
-	}
+	maps.Copy(request.Header, c.options.Header)
 	answer, err := shared.Do(request)
 	if err != nil && !connected.Load() {
 		return Response{}, NotSent(c.unreachable("cannot reach %s: %s", err))

@@ -36,7 +36,7 @@ func install(t *testing.T) *installation {
 
 func (in *installation) enqueue(checkpoint []byte) job.ID {
 	in.t.Helper()
-	receipts, err := in.console.Enqueue(in.t.Context(), in.Name, []native.Item{{Submission: job.Submission{Payload: checkpoint}}})
+	receipts, err := in.console.Enqueue(in.t.Context(), in.Name, []native.Item{{Payload: checkpoint}})
 	if err != nil || receipts[0].Err != nil {
 		in.t.Fatal(err, receipts)
 	}

@@ -92,10 +92,8 @@ func (g *Gate) proposeSuccessor(ctx context.Context, target *port.Target, item n
 		Action: job.Supersede, Tier: job.Destructive, NeedsApproval: true,
 		Items:     []Item{{Ref: ref, Version: old.Version, State: old.State, Label: old.Label, Caveat: secondEffect(&old)}},
 		Successor: &Successor{Target: target.Name, Tenant: next.Tenant, Label: next.Label, Payload: item.Payload, Params: item.Params},
-		Terms: job.Terms{
-			Does:    []string{fmt.Sprintf("Gives its effect key on %s to a new job, whose payload has SHA-256 %x.", target.Name, sha256.Sum256(item.Payload))},
-			DoesNot: []string{"Take back whatever the old job did."},
-		},
+		Does:      []string{fmt.Sprintf("Gives its effect key on %s to a new job, whose payload has SHA-256 %x.", target.Name, sha256.Sum256(item.Payload))},
+		DoesNot:   []string{"Take back whatever the old job did."},
 	}
 	report, err := g.Apply(ctx, plan, Confirmation{Phrase: plan.Phrase(), Reason: again(next.Label)}, nil)
 	if err == nil {
@@ -133,7 +131,7 @@ func (b *batch) addSuccessor(ctx context.Context) ([]JobOutcome, error) {
 		return []JobOutcome{{planned.Ref, job.Outcome{Result: job.Changed, Note: "It changed after the proposal. " + now}}}, nil
 	}
 	receipt := b.gate.enqueueOne(ctx, target, native.Item{
-		Submission: job.Submission{Payload: next.Payload, Params: next.Params}, Label: next.Label, Tenant: next.Tenant, Supersedes: planned.ID,
+		Payload: next.Payload, Params: next.Params, Label: next.Label, Tenant: next.Tenant, Supersedes: planned.ID,
 	})
 	outcome := job.Outcome{Result: job.Applied, Note: "Job " + string(receipt.ID) + " has its effect key."}
 	switch {

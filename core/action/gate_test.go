@@ -125,7 +125,7 @@ func TestClearingTakesAnIDAPhraseAndAReason(t *testing.T) {
 func TestOnlySupersedingFreesAKey(t *testing.T) {
 	r, log, ids := incident(t, model.Witness, console.Options{}, "lost", "other")
 	again := func(payload string, old job.ID) native.Receipt {
-		receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Submission: job.Submission{Payload: []byte(payload)}, Supersedes: old}})
+		receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Payload: []byte(payload), Supersedes: old}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -310,7 +310,7 @@ func TestAStaleResumeLeavesALaterPauseAlone(t *testing.T) {
 
 func TestARefusedSupersedeIsOnTheJobsRecordAsFailed(t *testing.T) {
 	r, _, ids := incident(t, model.Witness, console.Options{}, "lost")
-	receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Submission: job.Submission{Payload: []byte("lost")}, Supersedes: job.ID(ids[0].Short())}})
+	receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Payload: []byte("lost"), Supersedes: job.ID(ids[0].Short())}})
 	if err != nil || receipts[0].Err == nil {
 		t.Fatal(receipts, err)
 	}
@@ -338,7 +338,7 @@ func TestSupersedingWaitsForASecondAdmin(t *testing.T) {
 	}
 	supersede := func(payload string, old job.ID) native.Receipt {
 		t.Helper()
-		receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Submission: job.Submission{Payload: []byte(payload)}, Supersedes: old}})
+		receipts, err := r.Enqueue(t.Context(), "log", []native.Item{{Payload: []byte(payload), Supersedes: old}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -130,7 +130,7 @@ func TestOnlyJobsWithNothingInDoubtFailOver(t *testing.T) {
 	if expect(t, r, doubtful, "queued"); mirror.Leaves("in doubt") != 0 {
 		t.Error("a job in doubt went to the mirror")
 	}
-	again, _ := r.Enqueue(t.Context(), "mirror", []native.Item{{Submission: job.Submission{Payload: []byte("clean")}}})
+	again, _ := r.Enqueue(t.Context(), "mirror", []native.Item{{Payload: []byte("clean")}})
 	if again[0].Created || again[0].ID != clean {
 		t.Errorf("the mirror took the same effect as a second job: %+v", again[0])
 	}

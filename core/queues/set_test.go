@@ -164,7 +164,7 @@ func TestFindTakesAWholeKeyBeforeTheStartOfAnother(t *testing.T) {
 	first, second := &port.Target{Name: "first", Freezer: verbatim{}}, &port.Target{Name: "second", Freezer: verbatim{}}
 	set := queues.New(adaptertest.Store(t), port.Targets{All: []*port.Target{first, second}}, nil)
 	enqueue := func(target *port.Target, key string) job.ID {
-		return set.Native.Enqueue(t.Context(), target, []native.Item{{Submission: job.Submission{Payload: []byte(key)}}})[0].ID
+		return set.Native.Enqueue(t.Context(), target, []native.Item{{Payload: []byte(key)}})[0].ID
 	}
 	short, long := enqueue(first, "order-1"), enqueue(second, "order-123")
 	enqueue(first, "twin")

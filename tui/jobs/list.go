@@ -35,7 +35,7 @@ type List struct {
 
 // NewList returns a list, oldest job first.
 func NewList(s *ui.Session, filter query.Filter) *List {
-	l := &List{window: window{s: s, filter: filter}, console: s.Console}
+	l := &List{s: s, filter: filter, console: s.Console}
 	l.rows.Same = func(a, b *queues.Row) bool { return a.Ref() == b.Ref() && a.Kept == b.Kept }
 	l.loaded = func() {
 		l.marks.freshen(l.rows.Items())

@@ -22,7 +22,7 @@ type canned struct {
 }
 
 func saying(body string) *canned {
-	return &canned{Response: webclient.Response{Status: http.StatusOK, Body: []byte(body)}}
+	return &canned{Status: http.StatusOK, Body: []byte(body)}
 }
 
 func (c *canned) Origin() string { return "http://node" }
@@ -34,7 +34,7 @@ func (c *canned) Do(context.Context, webclient.Request) (webclient.Response, err
 
 func TestAReadPassesOverTheWrongChainAndRestsAThrottledEndpoint(t *testing.T) {
 	now := time.Now()
-	throttled := &canned{Response: webclient.Response{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"45"}}}}
+	throttled := &canned{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"45"}}}
 	wrong, right := saying(`[{"id":1,"result":"0x5"},{"id":2,"result":"0x9"}]`), saying(`[{"id":"2","result":"0x7"},{"id":1,"result":"0x1"}]`)
 	pool := rpc.NewPool(1, func() time.Time { return now }, throttled, wrong, right)
 	for _, c := range []struct {

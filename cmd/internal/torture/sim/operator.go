@@ -29,7 +29,7 @@ func (s *schedule) enqueue() {
 	var sent []*tracked
 	for range 1 + s.dice.IntN(keys) {
 		key := fmt.Sprint("key-", s.dice.IntN(keys))
-		item := native.Item{Submission: job.Submission{Payload: s.world.payload(key)}}
+		item := native.Item{Payload: s.world.payload(key)}
 		record, _ := native.Freeze(target, item.Submission, s.now) // Enqueue reports a failure
 		items, sent = append(items, item), append(sent, s.track(key, record.ID))
 	}
