@@ -122,7 +122,7 @@ func (q *Queue) readAccounts(ctx context.Context, n *node, addresses []common.Ad
 	if priceCall.Err != nil && rpc.Rejection(priceCall.Err) == nil {
 		return unknown(priceCall.Err)
 	}
-	price, _ := rpc.Maybe[hexutil.Big](priceCall) // without it, only an empty wallet is flagged
+	price, _ := priceCall.Maybe[hexutil.Big]() // without it, only an empty wallet is flagged
 	nonces := q.chain.Nonces(ctx, addresses)
 	for i, balance := range q.chain.Balances(ctx, addresses) {
 		if balance.Err == nil {

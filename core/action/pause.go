@@ -28,7 +28,7 @@ func (s Scope) pause() port.Pause { return port.Pause{Target: s.Target, Wallet: 
 
 // WalletsOf returns a target's signers, if it has any.
 func WalletsOf(ctx context.Context, target *port.Target) ([]job.Wallet, error) {
-	if lister, ok := port.Ability[port.WalletLister](target); ok {
+	if lister, ok := target.Ability[port.WalletLister](); ok {
 		return lister.Wallets(ctx)
 	}
 	return nil, nil

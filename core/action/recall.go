@@ -74,7 +74,7 @@ func (g *Gate) findRun(ctx context.Context, prefix string) (job.Run, port.Doc, e
 	if len(docs) != 1 {
 		return job.Run{}, port.Doc{}, problem.Refused("%q does not name one unfinished run", prefix).Then("`indoubt runs` lists them")
 	}
-	status, err := port.Decode[job.Run](docs[0])
+	status, err := docs[0].Decode[job.Run]()
 	return status, docs[0], err
 }
 

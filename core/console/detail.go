@@ -130,7 +130,7 @@ func (c *Console) Examine(ctx context.Context) []Examination {
 		add("queue "+source.Name, source.Queue)
 	}
 	for _, target := range c.gate.Targets.All {
-		examiner, _ := port.Ability[port.Examiner](target)
+		examiner, _ := target.Ability[port.Examiner]()
 		add("target "+target.Name, examiner)
 	}
 	var examining sync.WaitGroup

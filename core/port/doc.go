@@ -40,7 +40,7 @@ func (d Doc) With(value any) Doc {
 }
 
 // Decode reads a doc's JSON. An absent doc gives the zero value.
-func Decode[T any](d Doc) (T, error) {
+func (d Doc) Decode[T any]() (T, error) {
 	var value T
 	if d.Body == nil {
 		return value, nil
@@ -58,7 +58,7 @@ func Read[T any](ctx context.Context, docs Docs, kind, key string) (T, Doc, erro
 		var none T
 		return none, Doc{}, err
 	}
-	value, err := Decode[T](found[0])
+	value, err := found[0].Decode[T]()
 	return value, found[0], err
 }
 
@@ -70,7 +70,7 @@ func ReadAll[T any](ctx context.Context, docs Docs, kind, prefix string) ([]T, e
 	}
 	values := make([]T, len(found))
 	for i, doc := range found {
-		if values[i], err = Decode[T](doc); err != nil {
+		if values[i], err = doc.Decode[T](); err != nil {
 			return nil, err
 		}
 	}

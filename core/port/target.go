@@ -132,7 +132,7 @@ type Target struct {
 }
 
 // Ability finds an interface that either a target's Driver or its Prover may have. The Driver's counts first.
-func Ability[T any](t *Target) (T, bool) {
+func (t *Target) Ability[T any]() (T, bool) {
 	if ability, ok := t.Driver.(T); ok {
 		return ability, true
 	}

@@ -55,7 +55,7 @@ func (s *Set) KeepCleared(ctx context.Context) error {
 	}
 	docs, err := s.store.ListDocs(ctx, kindClearing, "")
 	for _, doc := range docs {
-		c, failure := port.Decode[Clearing](doc)
+		c, failure := doc.Decode[Clearing]()
 		if source := s.Source(c.Queue, false); failure == nil && source != nil {
 			c.store, c.key = s.store, doc.Key
 			failure = c.finish(ctx, source.Queue)

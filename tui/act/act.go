@@ -83,7 +83,7 @@ func start(s *ui.Session, a job.Action, on Selection) {
 		s.Push(&inspection{s: s, ref: on.Jobs[0].Ref(), spent: on.Spent})
 	case a == job.ClearJob && on.Lone: // a held job is cleared only by name
 		from := s.Top()
-		ui.Read(s, on.sample, func(only *console.Detail, err error) {
+		s.Read(on.sample, func(only *console.Detail, err error) {
 			if only == nil {
 				s.Report(err, "No job matches any more.")
 			} else if s.Top() == from && s.Prompt == nil {
@@ -116,7 +116,7 @@ func export(s *ui.Session, on *Selection, csv bool) {
 		what.Refs = append(what.Refs, on.Jobs[i].Ref())
 	}
 	s.Say(themes.Accent, "Exporting...")
-	ui.Write(s, func(ctx context.Context, c *console.Console) (string, error) { return write(ctx, c, what) },
+	s.Write(func(ctx context.Context, c *console.Console) (string, error) { return write(ctx, c, what) },
 		func(path string, err error) { s.Report(err, "Exported to "+path) })
 }
 

@@ -50,7 +50,7 @@ func (i *inspection) readBack() {
 // clear reads the job again, since the readback may have settled it.
 func (i *inspection) clear() {
 	from := i.s.Top()
-	ui.Read(i.s, i.read, func(detail *console.Detail, err error) {
+	i.s.Read(i.read, func(detail *console.Detail, err error) {
 		switch {
 		case i.s.Top() != from:
 		case err != nil:

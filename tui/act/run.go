@@ -35,7 +35,7 @@ type running struct {
 func begin(s *ui.Session, plan planned, answer action.Confirmation, step string, onward func()) *running {
 	r := &running{s: s, title: text.Join(": ", step, plan.what())}
 	r.progress.Store(&action.Progress{Total: plan.applicable})
-	r.stop = ui.Write(s, func(ctx context.Context, c *console.Console) (*result, error) {
+	r.stop = s.Write(func(ctx context.Context, c *console.Console) (*result, error) {
 		report, err := c.Apply(ctx, plan.Plan, answer, func(p action.Progress) { r.progress.Store(&p) })
 		return newResult(report), err
 	}, func(done *result, err error) {

@@ -91,14 +91,14 @@ func (a *audit) Bindings() []ui.Binding {
 }
 
 func (a *audit) verify() {
-	ui.Read(a.s, func(ctx context.Context, c *console.Console) (action.TrailHead, error) { return c.VerifyAudit(ctx, "") },
+	a.s.Read(func(ctx context.Context, c *console.Console) (action.TrailHead, error) { return c.VerifyAudit(ctx, "") },
 		func(head action.TrailHead, err error) {
 			a.s.Report(err, fmt.Sprintf("The chain is intact up to entry %d. Its head is %s", head.Entries, head.Hash))
 		})
 }
 
 func (a *audit) open(seq int64) {
-	ui.Read(a.s, func(ctx context.Context, c *console.Console) ([]action.Entry, error) {
+	a.s.Read(func(ctx context.Context, c *console.Console) ([]action.Entry, error) {
 		return c.Audit(ctx, port.AuditQuery{After: seq - 1, Limit: 1})
 	}, func(entries []action.Entry, err error) {
 		if len(entries) == 0 {

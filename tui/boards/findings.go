@@ -63,7 +63,7 @@ func askReason(s *ui.Session, title, success string, write func(ctx context.Cont
 
 func (f *findings) verify() {
 	f.verifying = true
-	ui.Write(f.s, func(ctx context.Context, c *console.Console) (reverify.Report, error) {
+	f.s.Write(func(ctx context.Context, c *console.Console) (reverify.Report, error) {
 		return c.Reverify(ctx, c.Verification())
 	},
 		func(r reverify.Report, err error) {

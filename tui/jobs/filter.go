@@ -49,7 +49,7 @@ func askFilter(s *ui.Session, current query.Filter, then func(query.Filter)) {
 func remember(s *ui.Session, filter string) {
 	s.Filters = hook.WithFilter(s.Filters, filter)
 	if kept := s.KeptFilters; kept != nil {
-		ui.Write(s, func(context.Context, *console.Console) (struct{}, error) { return struct{}{}, kept.Keep(filter) }, func(_ struct{}, err error) {
+		s.Write(func(context.Context, *console.Console) (struct{}, error) { return struct{}{}, kept.Keep(filter) }, func(_ struct{}, err error) {
 			if err != nil {
 				s.Say(themes.Warning, "The filter is not kept for the next session: "+text.Error(err))
 			}
@@ -114,7 +114,7 @@ func AskJump(s *ui.Session) {
 // Jump opens the one job that the name fits, unless the operator has moved on by then.
 func Jump(s *ui.Session, name string) {
 	from := s.Top()
-	ui.Read(s, func(ctx context.Context, c *console.Console) (job.Job, error) { return c.Find(ctx, nil, name) }, func(found job.Job, err error) {
+	s.Read(func(ctx context.Context, c *console.Console) (job.Job, error) { return c.Find(ctx, nil, name) }, func(found job.Job, err error) {
 		switch {
 		case s.Top() != from || s.Prompt != nil:
 		case err != nil:

@@ -84,7 +84,7 @@ func (f *form) attach() {
 		checks  []job.Check
 	}
 	f.checks, f.err = nil, nil
-	f.stop = ui.Write(f.s, func(ctx context.Context, _ *console.Console) (t tested, err error) {
+	f.stop = f.s.Write(func(ctx context.Context, _ *console.Console) (t tested, err error) {
 		t.console, t.checks, err = setup.Attach(ctx, filled)
 		return t, err
 	}, func(t tested, err error) {
@@ -99,7 +99,7 @@ func (f *form) attach() {
 func (f *form) save() {
 	s, setup := f.s, f.s.Setup
 	s.Pop()
-	ui.Write(s, func(ctx context.Context, _ *console.Console) (string, error) { return setup.Save(ctx) },
+	s.Write(func(ctx context.Context, _ *console.Console) (string, error) { return setup.Save(ctx) },
 		func(path string, err error) { s.Report(err, "Saved to "+path) })
 }
 

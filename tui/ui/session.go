@@ -132,7 +132,7 @@ func (s *Session) After(d time.Duration, then func()) {
 type Work[T any] func(ctx context.Context, c *console.Console) (T, error)
 
 // Read does work in a command, and hands its result to then. The function that it returns cancels the work.
-func Read[T any](s *Session, work Work[T], then func(T, error)) context.CancelFunc {
+func (s *Session) Read[T any](work Work[T], then func(T, error)) context.CancelFunc {
 	ctx, cancel := context.WithCancel(s.ctx)
 	c := s.Console
 	s.Command(func() tea.Msg {
@@ -144,7 +144,7 @@ func Read[T any](s *Session, work Work[T], then func(T, error)) context.CancelFu
 }
 
 // Write is Read for work that must be seen to its end even if the operator goes: see Wait.
-func Write[T any](s *Session, work Work[T], then func(T, error)) context.CancelFunc {
+func (s *Session) Write[T any](work Work[T], then func(T, error)) context.CancelFunc {
 	ctx, cancel := context.WithCancel(s.ctx)
 	c, done := s.Console, make(chan Then, 1)
 	// It starts here, since a program that is quitting may never start a command.
@@ -159,7 +159,7 @@ func Write[T any](s *Session, work Work[T], then func(T, error)) context.CancelF
 
 // Do is Write for work with no result, whose outcome is reported in a message.
 func (s *Session) Do(success string, work func(ctx context.Context, c *console.Console) error) {
-	Write(s, func(ctx context.Context, c *console.Console) (struct{}, error) { return struct{}{}, work(ctx, c) },
+	s.Write(func(ctx context.Context, c *console.Console) (struct{}, error) { return struct{}{}, work(ctx, c) },
 		func(_ struct{}, err error) {
 			s.Report(err, success)
 			s.Top().Refresh()
@@ -185,7 +185,7 @@ func (l *Loader[T]) Load(s *Session, work Work[T], then func()) {
 		return
 	}
 	round := l.round
-	l.cancel = Read(s, work, func(value T, err error) {
+	l.cancel = s.Read(work, func(value T, err error) {
 		if round != l.round {
 			return
 		}

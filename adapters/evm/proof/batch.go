@@ -29,7 +29,7 @@ type decoded[T any] struct {
 func answers[T any, K comparable](b *batch[K]) map[K]decoded[T] {
 	all := make(map[K]decoded[T], len(b.byKey))
 	for key, call := range b.byKey {
-		value, err := rpc.Maybe[T](call)
+		value, err := call.Maybe[T]()
 		all[key] = decoded[T]{value, err}
 	}
 	return all

@@ -50,7 +50,7 @@ func (s *survey) checkEffects(ctx context.Context) {
 		s.Endpoint.Do(ctx, calls...)
 		var unsupported []*inquiry
 		for i, c := range cases {
-			result, err := rpc.Value[hexutil.Bytes](calls[i])
+			result, err := calls[i].Value[hexutil.Bytes]()
 			switch rejection := rpc.Rejection(err); {
 			case err == nil, rejection.RevertData() != nil:
 				c.Observation.Effect = &EffectAnswer{Result: result, Revert: rejection.RevertData()}

@@ -68,7 +68,7 @@ func (s *survey) parent(ctx context.Context, of BlockRef, lowest uint64) (common
 	}
 	s.Endpoint.Do(ctx, calls...)
 	for _, call := range calls {
-		if header, _ := rpc.Maybe[Header](call); header != nil {
+		if header, _ := call.Maybe[Header](); header != nil {
 			s.learn(header)
 		}
 	}

@@ -98,7 +98,7 @@ func (s *survey) locate(ctx context.Context) {
 	}
 	latest := rpc.NewCall("eth_blockNumber") // the nonce was read after the view's head
 	s.Endpoint.Do(ctx, latest)
-	height, _ := rpc.Value[hexutil.Uint64](latest)
+	height, _ := latest.Value[hexutil.Uint64]()
 	head := uint64(max(height, s.Head.Number))
 
 	unsearched := slices.DeleteFunc(cases, func(c *inquiry) bool { _, walking := s.recall(c.slot()); return walking })
@@ -252,7 +252,7 @@ func (v *View) BlockBefore(ctx context.Context, t time.Time) uint64 {
 		middle := (low + high) / 2
 		call := HeaderCall(middle)
 		v.Endpoint.Do(ctx, call)
-		switch header, err := rpc.Maybe[Header](call); {
+		switch header, err := call.Maybe[Header](); {
 		case err != nil && rpc.Rejection(err) == nil:
 			return low
 		case header == nil || int64(header.Time) < t.Unix():

@@ -36,7 +36,7 @@ func (s *survey) search(ctx context.Context, numbers []uint64, wanted map[slot][
 	}
 	s.Endpoint.Do(ctx, calls...)
 	for i, call := range calls {
-		block, err := rpc.Maybe[fullBlock](call)
+		block, err := call.Maybe[fullBlock]()
 		if err != nil && rpc.Rejection(err) == nil {
 			return err
 		}

@@ -92,7 +92,7 @@ func (o *Observer) View(ctx context.Context, e *rpc.Endpoint, further ...*rpc.Ca
 	}
 	view := &View{Endpoint: e, byTag: o.finality.depth == 0}
 	var err error
-	if view.Head, err = rpc.Value[Header](head); err != nil || view.Head.Hash == (common.Hash{}) {
+	if view.Head, err = head.Value[Header](); err != nil || view.Head.Hash == (common.Hash{}) {
 		return nil, problem.Unreachable("%s does not serve its latest block: %s", e.Origin(), reason(err))
 	}
 	if o.finality.depth > 1 {
@@ -100,7 +100,7 @@ func (o *Observer) View(ctx context.Context, e *rpc.Endpoint, further ...*rpc.Ca
 		final = HeaderCall(height - min(o.finality.depth-1, height))
 		e.Do(ctx, final)
 	}
-	if view.Final, err = rpc.Value[Header](final); err != nil || view.Final.Hash == (common.Hash{}) {
+	if view.Final, err = final.Value[Header](); err != nil || view.Final.Hash == (common.Hash{}) {
 		unserved := problem.Unreachable("%s does not serve the final block (%s): %s", e.Origin(), o.finality, reason(err))
 		if o.finality.depth == 0 && (final.Err == nil || rpc.Rejection(err) != nil) {
 			unserved.Next = "if the chain has no such tag, set finality to a depth in blocks"

@@ -192,7 +192,7 @@ func (r *round) place(ctx context.Context, bids []*bid, fees lane.Fees) (unpaid 
 	r.Pool.Do(ctx, calls...)
 	for _, b := range bids {
 		if b.estimate != nil {
-			switch gas, err := rpc.Value[hexutil.Uint64](b.estimate); {
+			switch gas, err := b.estimate.Value[hexutil.Uint64](); {
 			case lacksFunds(rpc.Rejection(err)):
 				b.lane = nil
 			case err != nil:

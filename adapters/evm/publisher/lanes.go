@@ -61,7 +61,7 @@ func (p *Publisher) loadLanes(ctx context.Context) (lanes []*walletLane, targetP
 	}
 	byAddress := map[common.Address]*walletLane{}
 	for _, doc := range docs {
-		stored, err := port.Decode[lane.Lane](doc)
+		stored, err := doc.Decode[lane.Lane]()
 		if err != nil {
 			return nil, nil, err
 		}

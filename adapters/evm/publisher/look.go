@@ -80,9 +80,9 @@ func (p *Publisher) readEndpoint(ctx context.Context, e *rpc.Endpoint, lanes []*
 		return nil, unreadable(e, err)
 	}
 	for i, w := range lanes {
-		nonce, nonceErr := rpc.Value[hexutil.Uint64](perLane[i].nonce)
-		pending, _ := rpc.Value[hexutil.Uint64](perLane[i].pending) // not every node has a pool
-		balance, balanceErr := rpc.Value[hexutil.Big](perLane[i].balance)
+		nonce, nonceErr := perLane[i].nonce.Value[hexutil.Uint64]()
+		pending, _ := perLane[i].pending.Value[hexutil.Uint64]() // not every node has a pool
+		balance, balanceErr := perLane[i].balance.Value[hexutil.Big]()
 		if err := cmp.Or(nonceErr, balanceErr); err != nil {
 			return nil, unreadable(e, err)
 		}
@@ -90,7 +90,7 @@ func (p *Publisher) readEndpoint(ctx context.Context, e *rpc.Endpoint, lanes []*
 		if w.isNew() {
 			continue
 		}
-		switch header, err := rpc.Maybe[proof.Header](anchors[w.Anchor.Number]); {
+		switch header, err := anchors[w.Anchor.Number].Maybe[proof.Header](); {
 		case err != nil && rpc.Rejection(err) == nil:
 			return nil, err
 		case err == nil && header == nil && w.Anchor.Number > state.market.Head+maxLag:
@@ -113,10 +113,10 @@ func unreadable(e *rpc.Endpoint, err error) error {
 }
 
 func suggestedTip(baseFee *big.Int, tip, price *rpc.Call) (*big.Int, error) {
-	if suggested, err := rpc.Value[hexutil.Big](tip); err == nil && baseFee != nil {
+	if suggested, err := tip.Value[hexutil.Big](); err == nil && baseFee != nil {
 		return suggested.ToInt(), nil
 	}
-	whole, err := rpc.Value[hexutil.Big](price)
+	whole, err := price.Value[hexutil.Big]()
 	if err != nil || baseFee == nil {
 		return whole.ToInt(), err
 	}

@@ -61,8 +61,8 @@ func (r *round) begin(ctx context.Context, w *walletLane) error {
 	block := r.chain.BlockBefore(ctx, earlier)
 	count, header := rpc.NewCall("eth_getTransactionCount", w.address, hexutil.Uint64(block)), proof.HeaderCall(block)
 	r.chain.Endpoint.Do(ctx, count, header)
-	nonce, err := rpc.Value[hexutil.Uint64](count)
-	before, headerErr := rpc.Value[proof.Header](header)
+	nonce, err := count.Value[hexutil.Uint64]()
+	before, headerErr := header.Value[proof.Header]()
 	// A header that the search could not read may have led it to a later block, past the very transactions that are sought.
 	if err != nil || headerErr != nil || block > 0 && int64(before.Time) >= earlier.Unix() {
 		w.SkippedAt = r.now
@@ -171,7 +171,7 @@ func (r *round) loadStrays(ctx context.Context, calls ...common.Hash) error {
 		r.strays = map[string]*strayList{}
 	}
 	for _, doc := range docs {
-		strays, err := port.Decode[[]lane.Stray](doc)
+		strays, err := doc.Decode[[]lane.Stray]()
 		if err != nil {
 			return err
 		}

@@ -139,7 +139,7 @@ func (p *Publisher) roundIsDue(ctx context.Context, now time.Time) (bool, error)
 	}
 	height := rpc.NewCall("eth_blockNumber")
 	p.Pool.Endpoints()[0].Do(ctx, height)
-	head, err := rpc.Value[hexutil.Uint64](height)
+	head, err := height.Value[hexutil.Uint64]()
 	return err != nil || uint64(head) != p.last.head, nil
 }
 

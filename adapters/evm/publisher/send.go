@@ -64,7 +64,7 @@ func (r *round) sendTo(ctx context.Context, e *rpc.Endpoint, wanted func(*outgoi
 	e.DoInOrder(ctx, calls...)
 	for i, o := range chosen {
 		answer, detail := lane.Taken, ""
-		switch hash, err := rpc.Value[common.Hash](calls[i]); {
+		switch hash, err := calls[i].Value[common.Hash](); {
 		case rpc.Rejection(err) != nil:
 			if answer = lane.Classify(rpc.Rejection(err).Message); answer != lane.Taken {
 				detail = text.Error(err)

@@ -104,10 +104,10 @@ func (r *round) noOp(ctx context.Context, w *walletLane) (content, error) {
 	c := content{to: nowhere, value: new(big.Int)}
 	getCode, estimate := rpc.NewCall("eth_getCode", w.address, "latest"), c.estimate(w.address)
 	r.Pool.Do(ctx, getCode, estimate)
-	if code, err := rpc.Value[hexutil.Bytes](getCode); err == nil && len(code) == 0 {
+	if code, err := getCode.Value[hexutil.Bytes](); err == nil && len(code) == 0 {
 		c.to = w.address
 	}
-	gas, err := rpc.Value[hexutil.Uint64](estimate)
+	gas, err := estimate.Value[hexutil.Uint64]()
 	if c.gas = withMargin(uint64(gas)); err == nil {
 		w.noOp = &c
 	}

@@ -137,7 +137,7 @@ const (
 func (p *Publisher) IsDelegated(ctx context.Context, address string) bool {
 	call := rpc.NewCall("eth_getCode", address, "latest")
 	p.Pool.Do(ctx, call)
-	code, _ := rpc.Value[hexutil.Bytes](call)
+	code, _ := call.Value[hexutil.Bytes]()
 	return len(code) > 0
 }
 

@@ -33,7 +33,7 @@ func NewCall(method string, params ...any) *Call {
 }
 
 // Maybe decodes a call's result. It is nil, with no error, only if the node answered null.
-func Maybe[T any](c *Call) (*T, error) {
+func (c *Call) Maybe[T any]() (*T, error) {
 	if c.Err != nil {
 		return nil, c.Err
 	}
@@ -45,8 +45,8 @@ func Maybe[T any](c *Call) (*T, error) {
 }
 
 // Value decodes the result of a call for which null is no answer.
-func Value[T any](c *Call) (T, error) {
-	value, err := Maybe[T](c)
+func (c *Call) Value[T any]() (T, error) {
+	value, err := c.Maybe[T]()
 	if value != nil {
 		return *value, nil
 	}

@@ -53,7 +53,7 @@ var ErrWrongChain = errors.New("is on the wrong chain")
 func (p *Pool) Ask(ctx context.Context, e *Endpoint, calls ...*Call) error {
 	chainID := NewCall("eth_chainId")
 	e.Do(ctx, append([]*Call{chainID}, calls...)...)
-	id, err := Value[hexutil.Uint64](chainID)
+	id, err := chainID.Value[hexutil.Uint64]()
 	switch {
 	case Rejection(err) != nil:
 		err = problem.Unreachable("%s does not tell its chain id: %s", e.Origin(), err.Error())
@@ -110,7 +110,7 @@ func readLatest[Arg, Wire, T any](ctx context.Context, p *Pool, method string, a
 	results := make([]port.Result[T], len(calls))
 	for i, call := range calls {
 		var wire Wire
-		if wire, results[i].Err = Value[Wire](call); results[i].Err == nil {
+		if wire, results[i].Err = call.Value[Wire](); results[i].Err == nil {
 			results[i].Value = convert(wire)
 		}
 	}

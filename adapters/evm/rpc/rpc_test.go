@@ -58,7 +58,7 @@ func TestOnlyAnExplicitNullIsNull(t *testing.T) {
 	} {
 		call := rpc.NewCall("eth_getTransactionReceipt")
 		rpc.NewPool(1, time.Now, saying(body)).Endpoints()[0].Do(t.Context(), call)
-		if value, err := rpc.Maybe[struct{}](call); (value == nil && err == nil) != null {
+		if value, err := call.Maybe[struct{}](); (value == nil && err == nil) != null {
 			t.Errorf("%s: %v, %v", body, value, err)
 		}
 	}

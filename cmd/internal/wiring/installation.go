@@ -148,7 +148,7 @@ func freeName(kind string, taken func(string) bool) string {
 func (in *Installation) Examine(ctx context.Context, target bool, name string) []job.Check {
 	var examiner port.Examiner
 	if target {
-		examiner, _ = port.Ability[port.Examiner](in.Targets.Named(name))
+		examiner, _ = in.Targets.Named(name).Ability[port.Examiner]()
 	} else if i := slices.IndexFunc(in.Attached, func(q port.Attached) bool { return q.Name == name }); i >= 0 {
 		examiner, _ = in.Attached[i].Queue.(port.Examiner)
 	}

@@ -211,7 +211,7 @@ func (c *campaign) kill(n int) {
 func (c *campaign) endLaneLeases(ctx context.Context) {
 	docs, _ := c.in.Store.ListDocs(ctx, "lane", "") // if this fails, the leases run out by themselves
 	for _, doc := range docs {
-		if l, err := port.Decode[lane.Lane](doc); err == nil && l.Owner != "" {
+		if l, err := doc.Decode[lane.Lane](); err == nil && l.Owner != "" {
 			l.Until = time.Time{}
 			_, _ = c.in.Store.Commit(ctx, port.Batch{Docs: []port.Doc{doc.With(l)}})
 		}
