@@ -17,8 +17,10 @@ build: ## build bin/indoubt and bin/indoubt-demo
 install: ## install both into GOBIN
 	go install $(BUILD) ./cmd/indoubt ./cmd/indoubt-demo
 
+# SQLite's memory lies outside Go's heap, where the detector sees nothing, and watching it is slow.
+DETECT := -race -gcflags=modernc.org/sqlite/lib=-race=false -gcflags=modernc.org/libc/...=-race=false
 test: ## run the tests; RACE=1 adds the race detector
-	go test $(if $(RACE),-race) $(ARGS) ./...
+	go test $(if $(RACE),$(DETECT)) $(ARGS) ./...
 
 lint: ## golangci-lint and go vet, on tests and benchmarks too
 	lint=$$(go tool -C .ci/tools -n golangci-lint) && $$lint run && cd cmd/bench && $$lint run
