@@ -3,6 +3,7 @@ package dkg_test
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -60,6 +61,27 @@ func TestHistoryIsReadOnceOnDemand(t *testing.T) {
 		wantEqual(t, "jobs", len(seen), 2101)
 		wantEqual(t, "found by nonce", len(r.list("nonce:2099")), 1)
 		wantEqual(t, "requests", r.daemon.Requests(history), requests)
+	}
+}
+
+func TestALookUpPagesAsAListingDoes(t *testing.T) {
+	r := withJobs(t, standin.Settings{History: 300}, held(1))
+	paged := func(f query.Filter, order query.Order) (ids []job.ID) {
+		for l := (query.Listing{Filter: f, Order: order, Limit: 20}); ; {
+			rows := must(r.List(t.Context(), l))
+			for _, row := range rows {
+				ids, l.After = append(ids, row.ID), row.Cursor
+			}
+			if len(rows) < l.Limit {
+				return ids
+			}
+		}
+	}
+	for _, order := range []query.Order{{By: query.ByID}, {By: query.ByUpdated, Reverse: true}} {
+		byHash := paged(query.Filter{}.With(query.Ref, "0x"), order) // while the history is in another order
+		if all := paged(nil, order); len(all) != 301 || !slices.Equal(byHash, all) {
+			t.Errorf("%+v: %d jobs by hash are not the %d in order", order, len(byHash), len(all))
+		}
 	}
 }
 

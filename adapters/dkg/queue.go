@@ -198,22 +198,34 @@ func (q *Queue) List(ctx context.Context, l query.Listing) ([]query.Row, error) 
 	if !v.wantsHistory(l.Filter) {
 		return rows, nil
 	}
+	lookUp := isLookUp(l.Filter)
 	var page query.Snapshot
-	err = q.eachFinalized(ctx, v, l, func(j *job.Job) bool {
-		page = append(page, *j)
-		return len(page) < l.Limit
+	err = q.eachFinalized(ctx, v, l, !lookUp, func(j *job.Job) bool {
+		if page = append(page, *j); len(page)/2 > l.Limit {
+			page = jobsOf(page.List(l))
+		}
+		return lookUp || len(page) < l.Limit
 	})
 	if err != nil {
 		return nil, err
 	}
+	return append(page, jobsOf(rows)...).List(l), nil
+}
+
+func jobsOf(rows []query.Row) (jobs query.Snapshot) {
 	for i := range rows {
-		page = append(page, rows[i].Job)
+		jobs = append(jobs, rows[i].Job)
 	}
-	return page.List(l), nil
+	return jobs
 }
 
 // Resumes implements port.Pager: the history is in memory, and sorted.
-func (*Queue) Resumes(query.Listing) bool { return true }
+func (*Queue) Resumes(l query.Listing) bool { return !isLookUp(l.Filter) }
+
+// isLookUp reports whether a filter names jobs. That reads every one of them, so sorting them first would be wasted.
+func isLookUp(f query.Filter) bool {
+	return slices.ContainsFunc(f, func(t query.Term) bool { return !t.Not && (t.Field == query.ID || t.Field == query.Ref) })
+}
 
 // Count takes the daemon's own count of finalized jobs if the filter matches them all.
 func (q *Queue) Count(ctx context.Context, f query.Filter, now time.Time) (int, error) {
@@ -228,19 +240,26 @@ func (q *Queue) Count(ctx context.Context, f query.Filter, now time.Time) (int, 
 	if _, all := f.AdmitsGroup(q.name, q.doneGroup()); all && v.tally.err == nil {
 		return count + v.tally.counts[statusFinalized], nil
 	}
-	err = q.eachFinalized(ctx, v, query.Listing{Filter: f, Now: now}, func(*job.Job) bool {
+	err = q.eachFinalized(ctx, v, query.Listing{Filter: f, Now: now}, false, func(*job.Job) bool {
 		count++
 		return true
 	})
 	return count, err
 }
 
-// eachFinalized visits the finalized jobs of a listing in order, until visit returns false.
-func (q *Queue) eachFinalized(ctx context.Context, v *view, l query.Listing, visit func(*job.Job) bool) error {
+// eachFinalized visits the finalized jobs that match a listing, in its order if that is asked, until visit returns false.
+func (q *Queue) eachFinalized(ctx context.Context, v *view, l query.Listing, ordered bool, visit func(*job.Job) bool) error {
+	ids := slices.DeleteFunc(slices.Clone(l.Filter), func(t query.Term) bool { return t.Field != query.ID }) // which need no unpacking
 	return q.withHistory(ctx, v.survey, l.After != nil, func(h *history) {
-		for _, f := range h.from(l, q.target) {
-			if v.records[f.id] != nil {
-				continue // it finished after the survey, which still shows it
+		jobs := slices.All(h.jobs)
+		if ordered {
+			jobs = h.from(l, q.target)
+		}
+		var named job.Job
+		for _, f := range jobs {
+			// One that the survey still shows has finished since.
+			if named.ID = job.ID(f.id); v.records[f.id] != nil || !ids.Match(&named, l.Now) {
+				continue
 			}
 			j := q.row(f.unpack(), &v.node, nil)
 			j.Version = versionOf(f.version)
