@@ -23,7 +23,7 @@ func (q *wideQueue) reads() []wideCommand {
 	reads := []wideCommand{
 		{"status", q.blocker, []string{"status"}},
 		{"50 jobs", q.name, page()},
-		{"50 held jobs", q.blocker, page("--where", "state:held")},
+		{"50 held jobs", `"state":"held"`, page("--where", "state:held")},
 		{"50 jobs by last change", q.name, page("--sort", "-updated")},
 		{"free text that one job has", q.id, page("--where", fmt.Sprintf("%q", q.text))},
 		{"show by id", q.id, []string{"show", q.id}},

@@ -26,7 +26,7 @@ func (q *wideQueue) steps() []wideStep {
 	return []wideStep{
 		{work: "the jobs of a cause", before: []string{"1"}, key: "\r", shows: counted},
 		{work: "a job", key: "\r", shows: detail},
-		{work: "all jobs", before: []string{"1"}, key: "2", shows: `All jobs.* 1 of [1-9]`},
+		{work: "all jobs", before: []string{"1"}, key: "2", shows: `All jobs.* 1 of [1-9](?s:.*)\n > \w`},
 		{work: "the last of them", key: "G", shows: `All jobs.* [1-9][\d,]{2,} of [1-9]`},
 		{work: "sorted by attempts", before: []string{"g", "s"}, typed: "attempts", key: "\r", shows: `(?s) 1 of [1-9].*TRIES[↑↓]`},
 		{work: "free text that one job has", before: []string{"/"}, typed: fmt.Sprintf("%q", q.text), key: "\r", shows: ` 1 of 1 `},
