@@ -212,6 +212,26 @@ func TestRefusesToSignOverARestoredStore(t *testing.T) {
 	newWorker(t, restored, home, locallog.Config{Origin: "second"}).log("c")
 }
 
+func TestAReadbackKeepsTheCheckpointThatAKilledWorkerDidNot(t *testing.T) {
+	home, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup.db")
+	live := adaptertest.OpenStore(t, store.Options{Path: filepath.Join(t.TempDir(), "store.db")})
+	w := newWorker(t, live, home, locallog.Config{})
+	w.log("a")
+	if err := live.Backup(t.Context(), backup); err != nil {
+		t.Fatal(err)
+	}
+	// Its commit reaches the store, and its checkpoint never reaches this home.
+	sent, _ := newWorker(t, live, t.TempDir(), locallog.Config{Key: setting.Path(keyFile(home))}).log("b")
+	read := w.Prover.Fetch(t.Context(), sent)[0]
+	if v := w.Prover.Verify(sent[0].Subject, read.Value); !v.Is(job.Landed) {
+		t.Fatal(read.Err, v.Summary)
+	}
+	restored := adaptertest.OpenStore(t, store.Options{Path: backup})
+	if _, err := newWorker(t, restored, home, locallog.Config{}).prepare(); !errors.Is(err, port.ErrStoreBehind) {
+		t.Errorf("it would fork the tree that it handed out a proof of: %v", err)
+	}
+}
+
 func TestDamagedTilesAreAFinding(t *testing.T) {
 	for tile, signs := range map[string]bool{"0/0": true, "0/1": false, "1/0": false} {
 		s := adaptertest.Store(t)

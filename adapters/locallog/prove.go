@@ -52,6 +52,12 @@ func (t *target) Fetch(ctx context.Context, inquiries []port.Inquiry) []port.Res
 	t.visit(ctx, inquiries, func(i int, _ *state, evidence []job.Evidence, err error) {
 		results[i] = port.Result[[]job.Evidence]{Value: evidence, Err: err}
 	})
+	// A worker that was killed after its commit did not keep the checkpoint that these proofs release.
+	if s, key, unsafe := t.audited(ctx); unsafe == nil && key != nil && s.head != nil {
+		if err := t.files.keepCheckpoint(s.head); err != nil {
+			return port.Fail[[]job.Evidence](len(inquiries), err)
+		}
+	}
 	return results
 }
 
