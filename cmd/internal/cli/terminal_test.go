@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -118,6 +119,9 @@ func TestARoutinePlanTakesAYesAtThePrompt(t *testing.T) {
 }
 
 func TestASignalStopsABulkActionWhichThenContinues(t *testing.T) {
+	// Under nohup a child would inherit the ignoring of a hangup, unless we catch it.
+	_, stop := signal.NotifyContext(t.Context(), syscall.SIGHUP)
+	defer stop()
 	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGHUP} {
 		homeWithJobs(t, 100)
 		p := onTerminal(t, "cancel", "--where", "state:queued", "--rate", "4", "--confirm", "100", "--reason", "unwanted")
