@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/params"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/indoubt/indoubt/adapters/evm/proof"
 	"github.com/indoubt/indoubt/adapters/sandbox/chain"
 	"github.com/indoubt/indoubt/adapters/sandbox/fault"
+	"github.com/indoubt/indoubt/adapters/setting"
 	"github.com/indoubt/indoubt/core/job"
 	"github.com/indoubt/indoubt/core/lane"
 )
@@ -219,7 +221,7 @@ func TestADrainDoesNotWaitForEverOnAChainThatIsNotMoving(t *testing.T) {
 		obstruct     func(r *rig)
 		blocks, wait int // blocks made at the start, and passes until nothing is open
 	}{
-		"no node takes it":  {func(r *rig) { r.proxy.Always(fault.RPC(sendRaw), fault.DropBefore()) }, 0, 25},
+		"no node takes it":  {func(r *rig) { r.proxy.Always(fault.RPC(sendRaw), fault.DropBefore()) }, 0, 30},
 		"nothing is mined":  {func(*rig) {}, 0, 65},
 		"no further blocks": {func(*rig) {}, 1, 65},
 	} {
@@ -270,4 +272,20 @@ func TestAFailedEstimateIsPutDownToTheWalletTheCallOrTheProvider(t *testing.T) {
 			r.landOnce("a")
 		})
 	}
+}
+
+func TestADrainOutwaitsTheLeaseOfAWorkerThatDiedBeforeSending(t *testing.T) {
+	r := newRig(t, 0)
+	r.config.ResendAfter = setting.Duration(200 * time.Millisecond)
+	r.restart()
+	r.enqueue("a")
+	r.proxy.Next(1, fault.RPC(sendRaw), fault.DropBefore())
+	r.pass()
+	r.restart()
+	for range 10 {
+		if r.run(1); r.open == 0 && r.job("a").State != job.Done {
+			t.Fatalf("nothing is said to be able to move, and the job is %s", r.job("a").State)
+		}
+	}
+	r.landOnce("a")
 }

@@ -51,7 +51,7 @@ func (r *round) stuck(w *walletLane) bool {
 	if w.jam == nil {
 		return false
 	}
-	remedies := 4 * r.Policy.ResendAfter
+	remedies := lane.Lease + 4*r.Policy.ResendAfter // none can start while a dead worker has the lane
 	if w.jam.Code == lane.CodeInclusionTimeout {
 		remedies = max(remedies, 2*r.Policy.BumpAfter)
 	}
