@@ -182,18 +182,24 @@ func TestAWorkerNeedsTheLogsKey(t *testing.T) {
 	newWorker(t, s, t.TempDir(), locallog.Config{Key: setting.Path(keyFile(first))}).log("b")
 }
 
-func TestRefusesToSignOverARestoredStore(t *testing.T) {
-	home, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup.db")
-	live := adaptertest.OpenStore(t, store.Options{Path: filepath.Join(t.TempDir(), "store.db")})
-	w := newWorker(t, live, home, locallog.Config{})
-	w.log("a")
+// backedUp returns a store whose log has one entry, signed from that home, and a backup of it.
+func backedUp(t *testing.T, home string) (live, restored *store.Store) {
+	backup := filepath.Join(t.TempDir(), "backup.db")
+	live = adaptertest.OpenStore(t, store.Options{Path: filepath.Join(t.TempDir(), "store.db")})
+	newWorker(t, live, home, locallog.Config{}).log("a")
 	if err := live.Backup(t.Context(), backup); err != nil {
 		t.Fatal(err)
 	}
+	return live, adaptertest.OpenStore(t, store.Options{Path: backup})
+}
+
+func TestRefusesToSignOverARestoredStore(t *testing.T) {
+	home := t.TempDir()
+	live, restored := backedUp(t, home)
+	w := newWorker(t, live, home, locallog.Config{})
 	lost, _ := w.log("b")
 	next := w.jobs("c")
 
-	restored := adaptertest.OpenStore(t, store.Options{Path: backup})
 	w = newWorker(t, restored, home, locallog.Config{})
 	refuses := func(state string) {
 		t.Helper()
@@ -213,20 +219,15 @@ func TestRefusesToSignOverARestoredStore(t *testing.T) {
 }
 
 func TestAReadbackKeepsTheCheckpointThatAKilledWorkerDidNot(t *testing.T) {
-	home, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup.db")
-	live := adaptertest.OpenStore(t, store.Options{Path: filepath.Join(t.TempDir(), "store.db")})
+	home := t.TempDir()
+	live, restored := backedUp(t, home)
 	w := newWorker(t, live, home, locallog.Config{})
-	w.log("a")
-	if err := live.Backup(t.Context(), backup); err != nil {
-		t.Fatal(err)
-	}
 	// Its commit reaches the store, and its checkpoint never reaches this home.
 	sent, _ := newWorker(t, live, t.TempDir(), locallog.Config{Key: setting.Path(keyFile(home))}).log("b")
 	read := w.Prover.Fetch(t.Context(), sent)[0]
 	if v := w.Prover.Verify(sent[0].Subject, read.Value); !v.Is(job.Landed) {
 		t.Fatal(read.Err, v.Summary)
 	}
-	restored := adaptertest.OpenStore(t, store.Options{Path: backup})
 	if _, err := newWorker(t, restored, home, locallog.Config{}).prepare(); !errors.Is(err, port.ErrStoreBehind) {
 		t.Errorf("it would fork the tree that it handed out a proof of: %v", err)
 	}
